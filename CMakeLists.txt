@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(interlock VERSION 0.1.0 DESCRIPTION "Communication kernels, proved before they run" LANGUAGES C CXX)
+
+option(INTERLOCK_TESTS "Build the tests" OFF)
+option(INTERLOCK_BENCHMARKS "Build the benchmarks" OFF)
+option(INTERLOCK_EXAMPLES "Build the examples" OFF)
+option(INTERLOCK_WERROR "Treat warnings as errors" OFF)
+set(INTERLOCK_SANITIZE "" CACHE STRING "Value for -fsanitize=")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
+include(Settings)
+include(Dependencies)
+include(Modules)
+
+# In dependency order; docs/architecture.md has the rows.
+foreach(folder support kernel protocol compute trace prove formats lower explore transport algorithms report runtime
+               testkit capi cli mpi)
+  interlock_add_folder(src/${folder})
+endforeach()
+include(Library)
+
+if(SKBUILD OR INTERLOCK_PYTHON)
+  interlock_add_folder(python)
+endif()
+if(INTERLOCK_EXAMPLES)
+  interlock_add_folders_in(examples)
+endif()
+if(INTERLOCK_BENCHMARKS)
+  interlock_add_folders_in(bench)
+endif()
+if(INTERLOCK_TESTS)
+  enable_testing()
+  include(Testing)
+  interlock_add_folders_in(tests)
+endif()

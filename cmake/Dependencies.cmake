@@ -1,0 +1,14 @@
+# Like find_package(... REQUIRED), but a failure names what to install. A macro, so that result variables stay visible.
+macro(interlock_require package debian_package)
+  find_package(${package} QUIET)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "Interlock needs ${package}. On Debian or Ubuntu: apt-get install ${debian_package}")
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+interlock_require(fmt libfmt-dev)
+interlock_require(nlohmann_json nlohmann-json3-dev)
+interlock_require(pugixml libpugixml-dev)
+interlock_require(hwy libhwy-dev)
+interlock_require(CLI11 libcli11-dev)

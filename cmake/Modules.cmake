@@ -1,0 +1,43 @@
+# Each folder of src is one static library, interlock_<folder>, made of every .cpp file below it.
+
+function(interlock_add_folder folder)
+  file(GLOB present CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+  if(present)
+    add_subdirectory(${folder})
+  endif()
+endfunction()
+
+function(interlock_add_folders_in parent)
+  file(GLOB lists CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${parent}/*/CMakeLists.txt")
+  foreach(list IN LISTS lists)
+    get_filename_component(folder "${list}" DIRECTORY)
+    add_subdirectory("${folder}")
+  endforeach()
+endfunction()
+
+# interlock_module(NAME [INTERNAL] [USES folder...] [LINKS target...] [EXCLUDE regex])
+# An INTERNAL module serves the command line only and stays out of the shared library.
+function(interlock_module name)
+  cmake_parse_arguments(arg "INTERNAL" "EXCLUDE" "USES;LINKS" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  if(arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX "${arg_EXCLUDE}")
+  endif()
+  list(TRANSFORM arg_USES PREPEND interlock_)
+  add_library(interlock_${name} STATIC ${sources})
+  target_include_directories(interlock_${name} PUBLIC "${PROJECT_SOURCE_DIR}/include" "${PROJECT_SOURCE_DIR}/src")
+  target_link_libraries(interlock_${name} PUBLIC ${arg_USES} ${arg_LINKS})
+  set_property(GLOBAL APPEND PROPERTY INTERLOCK_MODULES interlock_${name})
+  if(NOT arg_INTERNAL)
+    set_property(GLOBAL APPEND PROPERTY INTERLOCK_LIBRARY_MODULES interlock_${name})
+  endif()
+endfunction()
+
+# Writes <folder>.inc with one ENTRY(stem) per source file of the folder, so that adding a file registers it.
+function(interlock_list_files target folder)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/${folder}" "${folder}/*.cpp")
+  list(TRANSFORM sources REPLACE "(.*)\\.cpp" "ENTRY(\\1)\n")
+  string(JOIN "" entries ${sources})
+  file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/${folder}.inc" CONTENT "${entries}")
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()

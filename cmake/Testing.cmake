@@ -1,0 +1,21 @@
+interlock_require(GTest "libgtest-dev libgmock-dev")
+
+# interlock_test(NAME [USES folder...] [LINKS target...] [NEEDS target...] [SOURCES file...])
+# One executable, test_<NAME>, from every .cpp file in the current folder unless SOURCES are given.
+function(interlock_test name)
+  cmake_parse_arguments(arg "" "" "USES;LINKS;NEEDS;SOURCES" ${ARGN})
+  if(NOT arg_SOURCES)
+    file(GLOB arg_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
+  list(TRANSFORM arg_USES PREPEND interlock_)
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE ${arg_USES} ${arg_LINKS} interlock_test_helpers GTest::gtest_main)
+  # Optimising test bodies costs far more time than it saves.
+  target_compile_options(test_${name} PRIVATE -O0)
+  set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")
+  if(arg_NEEDS)
+    add_dependencies(test_${name} ${arg_NEEDS})
+  endif()
+  add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900)
+endfunction()

@@ -1,0 +1,35 @@
+// The built-in kernels.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "interlock/kernel.hpp"
+
+namespace interlock {
+
+/// What a built-in is built for.
+struct Layout {
+  int ranks = 2;
+  int root = 0;
+  bool in_place = false;
+  std::vector<int> hosts;  ///< Each rank's host, numbered from 0 by first appearance. Empty for one host.
+};
+
+struct Algorithm {
+  std::string_view name;  ///< Such as "ring_all_reduce".
+  std::string_view summary;
+  std::optional<Collective> collective;
+  /// A built-in collective has the same lanes in and out of place, so that ranks may differ in placement.
+  Kernel (*build)(const Layout& layout) = nullptr;
+  bool direct = false;  ///< Reaches peers' input or output, so it needs shared buffers.
+};
+
+INTERLOCK_API std::span<const Algorithm> algorithms();
+
+/// Throws Error, suggesting the nearest name, if there is none.
+INTERLOCK_API const Algorithm& find_algorithm(std::string_view name);
+
+}  // namespace interlock

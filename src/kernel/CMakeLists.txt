@@ -1,0 +1,1 @@
+interlock_module(kernel USES support)

@@ -1,0 +1,179 @@
+#include "interlock/builder.hpp"
+
+#include <algorithm>
+
+#include "support/error.hpp"
+
+namespace interlock {
+namespace {
+
+std::span<const Region> just(const Region& region) { return {&region, 1}; }
+std::span<const Region> if_any(const std::optional<Region>& region) {
+  return region ? just(*region) : std::span<const Region>{};
+}
+
+}  // namespace
+
+int LaneBuilder::rank() const { return builder_->kernel_.lanes[index_].rank; }
+
+void LaneBuilder::append(Op op, std::span<const Region> reads, std::span<const Region> writes, Source source) {
+  if (++builder_->op_count_ > kMaxOps) {
+    reject("{}:{}: kernel '{}' has more than the limit of {} ops", source.file, source.line, builder_->kernel_.name,
+           kMaxOps);
+  }
+  op.location = builder_->locate(source);
+  builder_->kernel_.lanes[index_].append(op, reads, writes);
+}
+
+void LaneBuilder::copy(Region from, Region to, Source source) {
+  append({.kind = OpKind::copy}, just(from), just(to), source);
+}
+
+void LaneBuilder::reduce(const std::vector<Region>& from, const std::vector<Region>& to, Source source) {
+  append({.kind = OpKind::reduce}, from, to, source);
+}
+
+void LaneBuilder::compute(const Arithmetic& arithmetic, const std::vector<Region>& from, Region to, Source source) {
+  auto& table = builder_->kernel_.arithmetic;
+  const auto index = std::find(table.begin(), table.end(), arithmetic) - table.begin();
+  if (index == std::ssize(table)) table.push_back(arithmetic);
+  const OpKind kind = arithmetic.function == Arithmetic::Function::matmul ? OpKind::matmul : OpKind::reduce;
+  append({.kind = kind, .object = static_cast<std::int32_t>(index)}, from, just(to), source);
+}
+
+void LaneBuilder::touch(const std::vector<Region>& reads, const std::vector<Region>& writes, Source source) {
+  append({.kind = OpKind::touch}, reads, writes, source);
+}
+
+void LaneBuilder::signal(int rank, SemaphoreRef semaphore, std::int64_t amount, Source source) {
+  append({.kind = OpKind::signal, .peer = rank, .object = semaphore.index, .amount = amount}, {}, {}, source);
+}
+
+void LaneBuilder::wait(SemaphoreRef semaphore, std::int64_t amount, Source source) {
+  append({.kind = OpKind::wait, .object = semaphore.index, .amount = amount}, {}, {}, source);
+}
+
+void LaneBuilder::watch(SemaphoreRef semaphore, std::int64_t amount, Source source) {
+  append({.kind = OpKind::wait, .consume = false, .object = semaphore.index, .amount = amount}, {}, {}, source);
+}
+
+void LaneBuilder::set(int rank, FlagRef flag, Source source) {
+  append({.kind = OpKind::set, .peer = rank, .object = flag.index}, {}, {}, source);
+}
+
+void LaneBuilder::await(FlagRef flag, Source source) {
+  append({.kind = OpKind::await, .object = flag.index}, {}, {}, source);
+}
+
+void LaneBuilder::dma(Region from, Region to, SemaphoreRef src_sem, SemaphoreRef dst_sem, Source source) {
+  append({.kind = OpKind::dma, .object = dst_sem.index, .second = src_sem.index}, just(from), just(to), source);
+}
+
+void LaneBuilder::send(Peer to, Region data, Source source) {
+  append({.kind = OpKind::send, .peer = to.rank, .object = to.channel, .amount = builder_->kernel_.length(data)},
+         just(data), {}, source);
+}
+
+void LaneBuilder::send(Peer to, Region data, Region store, Source source) {
+  append({.kind = OpKind::send, .peer = to.rank, .object = to.channel, .amount = builder_->kernel_.length(data)},
+         just(data), just(store), source);
+}
+
+void LaneBuilder::notify(Peer to, Source source) {
+  append({.kind = OpKind::send, .peer = to.rank, .object = to.channel}, {}, {}, source);
+}
+
+void LaneBuilder::recv(Peer from, const Receive& receive, Source source) {
+  Op op{.kind = OpKind::recv, .peer = from.rank, .object = from.channel, .amount = receive.chunks};
+  if (const auto& region = receive.store ? receive.store : receive.add) op.amount = builder_->kernel_.length(*region);
+  if (receive.forward) {
+    op.forward_peer = receive.forward->rank;
+    op.second = receive.forward->channel;
+  }
+  append(op, if_any(receive.add), if_any(receive.store), source);
+}
+
+KernelBuilder::KernelBuilder(std::string name, int ranks) {
+  if (ranks < 1 || ranks > kMaxRanks) reject("kernel '{}': {} ranks is not from 1 to {}", name, ranks, kMaxRanks);
+  kernel_.name = std::move(name);
+  kernel_.ranks = ranks;
+}
+
+CollectiveBuffers KernelBuilder::collective(Collective kind, CollectiveOptions options) {
+  if (kind == Collective::barrier) {
+    kernel_.collective = CollectiveSpec{.kind = kind, .input = kNone, .output = kNone};
+    return {{kNone, 0}, {kNone, 0}};
+  }
+  if (options.chunks < 1 || options.chunks > kMaxChunks) {
+    reject("kernel '{}': {} chunks in a block is not from 1 to {}", kernel_.name, options.chunks, kMaxChunks);
+  }
+  const BufferRef in = input("input", options.chunks * input_blocks(kind, kernel_.ranks));
+  const BufferRef out = output("output", options.chunks * output_blocks(kind, kernel_.ranks));
+  if (options.in_place) {
+    const auto [part, whole] = in.chunks < out.chunks ? std::pair(in, out) : std::pair(out, in);
+    kernel_.buffers[part.index].alias = Alias{whole.index, 0, part.chunks < whole.chunks ? part.chunks : 0};
+  }
+  kernel_.collective = CollectiveSpec{.kind = kind, .root = options.root, .input = in.index, .output = out.index};
+  return {in, out};
+}
+
+BufferRef KernelBuilder::input(std::string name, std::int64_t chunks) {
+  return buffer({std::move(name), Role::input, chunks, Lifetime::launch});
+}
+
+BufferRef KernelBuilder::output(std::string name, std::int64_t chunks) {
+  return buffer({std::move(name), Role::output, chunks, Lifetime::launch});
+}
+
+BufferRef KernelBuilder::scratch(std::string name, std::int64_t chunks, Lifetime lifetime) {
+  return buffer({std::move(name), Role::scratch, chunks, lifetime});
+}
+
+BufferRef KernelBuilder::buffer(Buffer buffer) {
+  kernel_.buffers.push_back(std::move(buffer));
+  return {static_cast<std::int32_t>(kernel_.buffers.size() - 1), kernel_.buffers.back().chunks};
+}
+
+SemaphoreRef KernelBuilder::semaphore(std::string name, std::int64_t initial, Lifetime lifetime) {
+  kernel_.semaphores.push_back({std::move(name), initial, lifetime});
+  return {static_cast<std::int32_t>(kernel_.semaphores.size() - 1)};
+}
+
+FlagRef KernelBuilder::flag(std::string name) {
+  kernel_.flags.push_back(std::move(name));
+  return {static_cast<std::int32_t>(kernel_.flags.size() - 1)};
+}
+
+Region KernelBuilder::box(Region run, const std::vector<Stride>& dimensions) {
+  if (dimensions.empty()) return run;
+  std::vector<std::int64_t> key;
+  for (const Stride& dimension : dimensions) key.insert(key.end(), {dimension.count, dimension.stride});
+  const auto [entry, added] = boxes_.try_emplace(std::move(key), static_cast<std::int32_t>(kernel_.boxes.size()));
+  if (added) kernel_.boxes.push_back(dimensions);
+  run.box = entry->second;
+  return run;
+}
+
+LaneBuilder KernelBuilder::lane(int rank, std::string name) {
+  kernel_.lanes.push_back({.rank = rank, .name = std::move(name)});
+  return {*this, kernel_.lanes.size() - 1};
+}
+
+Kernel KernelBuilder::build() {
+  validate(kernel_);
+  return std::move(kernel_);
+}
+
+std::int32_t KernelBuilder::locate(Source source) {
+  if (const auto known = locations_.find(std::tuple(source.line, source.file, source.scope));
+      known != locations_.end()) {
+    return known->second;
+  }
+  const auto index = static_cast<std::int32_t>(kernel_.locations.size());
+  const Location& added =
+      kernel_.locations.emplace_back(Location{std::string(source.file), source.line, std::string(source.scope)});
+  locations_.emplace(std::tuple(added.line, added.file, added.scope), index);
+  return index;
+}
+
+}  // namespace interlock

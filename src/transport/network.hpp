@@ -1,0 +1,78 @@
+// Channels to ranks on other hosts, as the runtime sees them. Rails, stripes and failover lie behind this.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "interlock/error.hpp"
+#include "transport/bootstrap.hpp"
+
+namespace interlock::transport {
+
+/// Both ends of a channel open it with the same values, each on first use and in either order. Opening never blocks.
+struct ChannelSpec {
+  int peer = 0;
+  std::uint64_t key = 0;  ///< Names the channel among those from one rank to another.
+  int slots = 0;          ///< This many messages can be sent before the receiver has consumed, or opened, anything.
+  std::size_t slot_bytes = 0;
+};
+
+/// No call on a channel blocks. One thread at a time uses each end; different ends may be on different threads.
+class NetworkSender {
+ public:
+  virtual ~NetworkSender() = default;
+  /// Where to write the next message, or null without credit. Until send(), it gives the same place again.
+  virtual std::byte* reserve() = 0;
+  /// The message, which may be empty, is delivered with no further call from this rank.
+  virtual void send(std::size_t bytes, std::uint64_t stamp) = 0;
+};
+
+struct NetworkMessage {
+  const std::byte* data = nullptr;
+  std::size_t bytes = 0;
+  std::uint64_t stamp = 0;
+};
+
+class NetworkReceiver {
+ public:
+  virtual ~NetworkReceiver() = default;
+  /// The next message once all of it is in, else null. Until release(), it gives the same message again.
+  virtual const NetworkMessage* peek() = 0;
+  virtual void release() = 0;
+};
+
+/// These may be called from the network's own thread or from within poll(), and may call send_notice().
+struct NetworkEvents {
+  /// After rest(): a message or credit has arrived.
+  std::function<void()> wake;
+  std::function<void(int peer, std::span<const std::byte> notice)> notice;
+  /// The peer died, left or cannot be reached on any rail. Whatever it had sent whole stays readable.
+  std::function<void(int peer, const Error& cause)> lost;
+};
+
+class Network {
+ public:
+  /// Delivers what was sent, within a bounded time, then closes.
+  virtual ~Network() = default;
+
+  /// The network owns the ends; the same spec gives the same end.
+  virtual NetworkSender& sender(const ChannelSpec& spec) = 0;
+  virtual NetworkReceiver& receiver(const ChannelSpec& spec) = 0;
+
+  /// Makes progress on the calling thread, without blocking. A rank that spins calls it in its loop.
+  virtual void poll() = 0;
+  /// The caller is about to sleep: the network's own thread takes over at once and calls `wake`. It also takes over
+  /// by itself soon after the last poll().
+  virtual void rest() = 0;
+
+  /// A reliable message of at most 4 KiB outside any channel, for news of calls and failures. From any thread.
+  virtual void send_notice(int peer, std::span<const std::byte> notice) = 0;
+};
+
+/// Collective over all ranks; called only when there are several hosts.
+std::unique_ptr<Network> open_network(const Rendezvous& rendezvous, std::span<const int> hosts, NetworkEvents events);
+
+}  // namespace interlock::transport

@@ -1,0 +1,1 @@
+interlock_test(support USES support)
