@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
+#include <unordered_map>
 #include <vector>
 
 #include "interlock/kernel.hpp"
@@ -144,7 +144,7 @@ class INTERLOCK_API KernelBuilder {
 
   Kernel kernel_;
   std::int64_t op_count_ = 0;
-  std::map<std::tuple<int, std::string, std::string>, std::int32_t, std::less<>> locations_;
+  std::unordered_multimap<std::uint64_t, std::int32_t> locations_;  // By hash.
   std::map<std::vector<std::int64_t>, std::int32_t> boxes_;
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/error.hpp"
+#include "support/hash.hpp"
 
 namespace interlock {
 namespace {
@@ -165,15 +166,14 @@ Kernel KernelBuilder::build() {
 }
 
 std::int32_t KernelBuilder::locate(Source source) {
-  if (const auto known = locations_.find(std::tuple(source.line, source.file, source.scope));
-      known != locations_.end()) {
-    return known->second;
+  const std::hash<std::string_view> hash;
+  const std::uint64_t key = hash_values(hash(source.file), source.line, hash(source.scope));
+  for (auto [entry, end] = locations_.equal_range(key); entry != end; ++entry) {
+    const Location& known = kernel_.locations[entry->second];
+    if (known.line == source.line && known.file == source.file && known.scope == source.scope) return entry->second;
   }
-  const auto index = static_cast<std::int32_t>(kernel_.locations.size());
-  const Location& added =
-      kernel_.locations.emplace_back(Location{std::string(source.file), source.line, std::string(source.scope)});
-  locations_.emplace(std::tuple(added.line, added.file, added.scope), index);
-  return index;
+  kernel_.locations.push_back({std::string(source.file), source.line, std::string(source.scope)});
+  return locations_.emplace(key, static_cast<std::int32_t>(kernel_.locations.size() - 1))->second;
 }
 
 }  // namespace interlock
