@@ -1,0 +1,5 @@
+interlock_module(report USES prove LINKS nlohmann_json::nlohmann_json)
+file(GLOB parts CONFIGURE_DEPENDS *.cmake)
+foreach(part IN LISTS parts)
+  include("${part}")
+endforeach()
