@@ -1,0 +1,48 @@
+// What the three FIFO protocols share: a ring of slots, and credit for reusing them.
+//
+// A sender calls has_credit(), writes at outbox() and calls send(). A receiver calls poll() until the message is
+// `ready`, reads at inbox() and calls release(). Both ends know each message's length. Every message carries a stamp,
+// which names the call that it belongs to. A FIFO serves one protocol for its whole life: a connection that switches
+// protocol switches FIFO, so no protocol ever meets another's leftovers.
+#pragma once
+
+#include "protocol/memory.hpp"
+
+namespace interlock::protocol {
+
+enum class Arrival : std::uint8_t {
+  none,
+  ready,
+  foreign,  ///< The next message has another stamp.
+};
+
+/// One end's private state.
+struct FifoEnd {
+  std::byte* memory = nullptr;   ///< Shared: the receiver's count of consumed messages, then the slots.
+  std::byte* staging = nullptr;  ///< Private room for one message, for protocols that mix flags into the data.
+  std::uint64_t slots = 0;       ///< A power of two.
+  std::size_t slot_stride = 0;   ///< The protocol's slot_stride().
+  std::uint64_t step = 0;        ///< Messages sent, or released.
+  std::uint64_t known_head = 0;  ///< The sender's last sight of the receiver's count.
+
+  static constexpr std::size_t memory_bytes(std::size_t slots, std::size_t slot_stride) {
+    return kLineBytes + slots * slot_stride;
+  }
+  std::uint64_t& head() const { return *reinterpret_cast<std::uint64_t*>(memory); }
+  std::byte* slot() const { return memory + kLineBytes + (step & (slots - 1)) * slot_stride; }
+  std::uint64_t* words() const { return reinterpret_cast<std::uint64_t*>(slot()); }
+};
+
+template <class Memory>
+struct Credit {
+  static bool has_credit(FifoEnd& sender) {
+    // The shared count is read only when the last sight of it no longer suffices.
+    if (sender.step < sender.known_head + sender.slots) return true;
+    sender.known_head = Memory::load(sender.head(), std::memory_order_acquire);
+    return sender.step < sender.known_head + sender.slots;
+  }
+
+  static void release(FifoEnd& receiver) { Memory::store(receiver.head(), ++receiver.step, std::memory_order_release); }
+};
+
+}  // namespace interlock::protocol

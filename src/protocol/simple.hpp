@@ -1,0 +1,40 @@
+#pragma once
+
+#include "protocol/fifo.hpp"
+#include "support/sizes.hpp"
+
+namespace interlock::protocol {
+
+/// Data is read and written in place, and a tail counter stored after it shows that it has arrived. Each slot starts
+/// with its own copy of the tail, then the stamp, so that a short message travels in the tail's cache line.
+template <class Memory>
+struct Simple : Credit<Memory> {
+  static constexpr std::size_t kHeaderBytes = 16;
+  static constexpr std::size_t kFirstLineBytes = 64;
+
+  static constexpr std::size_t slot_stride(std::size_t capacity) {
+    return round_up(kFirstLineBytes + capacity, kLineBytes);
+  }
+
+  static std::byte* outbox(const FifoEnd& end, std::size_t bytes) {
+    return end.slot() + (kHeaderBytes + bytes <= kFirstLineBytes ? kHeaderBytes : kFirstLineBytes);
+  }
+
+  static void send(FifoEnd& sender, std::size_t /*bytes*/, std::uint64_t stamp) {
+    std::uint64_t* header = sender.words();
+    Memory::write(header + 1, &stamp, sizeof stamp);
+    Memory::store(header[0], ++sender.step, std::memory_order_release);
+  }
+
+  static Arrival poll(FifoEnd& receiver, std::size_t /*bytes*/, std::uint64_t stamp) {
+    const std::uint64_t* header = receiver.words();
+    if (Memory::load(header[0], std::memory_order_acquire) != receiver.step + 1) return Arrival::none;
+    std::uint64_t theirs = 0;
+    Memory::read(&theirs, header + 1, sizeof theirs);
+    return theirs == stamp ? Arrival::ready : Arrival::foreign;
+  }
+
+  static const std::byte* inbox(const FifoEnd& receiver, std::size_t bytes) { return outbox(receiver, bytes); }
+};
+
+}  // namespace interlock::protocol
