@@ -1,0 +1,27 @@
+# `make python` leaves the package, JAX and PyTorch importable by .venv/bin/python.
+.PHONY: python test-python lint-python
+PYTHON ?= python3
+UV_INSTALL = .venv/bin/uv pip install --quiet --python .venv/bin/python
+
+.venv/requirements.stamp: pyproject.toml
+	@scripts/install-packages python
+	test -x .venv/bin/uv || { $(PYTHON) -m venv .venv && .venv/bin/pip install --quiet --disable-pip-version-check uv; }
+	$(UV_INSTALL) --requirement pyproject.toml --all-extras --group dev
+	touch $@
+
+# The module is linked from the objects in build/, so the install itself compiles nothing.
+python: configure .venv/requirements.stamp
+	cmake --preset release -DINTERLOCK_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+	cmake --build build --target interlock_python interlock_command
+	$(UV_INSTALL) --no-deps --no-build-isolation --reinstall -Cwheel.cmake=false -Cwheel.packages=build/python/interlock .
+
+test: test-python
+test-python: python
+	@scripts/install-packages test
+	.venv/bin/python -m pytest
+
+lint: lint-python
+lint-python: .venv/requirements.stamp
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy

@@ -1,0 +1,20 @@
+"""The `interlock` command: the program that the package carries, told which Python loads `file.py:name`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+PROGRAM = Path(__file__).parent / "bin" / "interlock"
+
+
+def main() -> None:
+    os.environ.setdefault("INTERLOCK_PYTHON", sys.executable)
+    # Python ignores these, and a program that it becomes would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(PROGRAM, ["interlock", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
