@@ -1,0 +1,34 @@
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_chain_reduce(const Layout& layout) {
+  const int n = layout.ranks, root = layout.root;
+  KernelBuilder k("chain_reduce", n);
+  const auto [in, out] = k.collective(Collective::reduce, {.root = root, .in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    const int next = k.wrap(r + 1), previous = k.wrap(r - 1);
+    if (n == 1) {
+      lane.copy(in[0], out[0]);
+    } else if (r == root) {
+      lane.recv(previous, {.add = in[0], .store = out[0]});
+    } else if (previous == root) {
+      lane.send(next, in[0]);
+    } else {
+      lane.recv(previous, {.add = in[0], .forward = next});
+    }
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm chain_reduce() {
+  return {"chain_reduce", "Sums from each rank to the next, ending at the root; no rank receives twice",
+          Collective::reduce, build_chain_reduce};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,34 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_direct_all_gather(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("direct_all_gather", n);
+  const auto [in, out] = k.collective(Collective::all_gather, {.in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    // A peer is told once that this rank has entered, and once that its input has been read.
+    for (const int peer : ranks_after(r, n)) lane.notify(peer);
+    lane.copy(in[0], out[r]);
+    for (const int peer : ranks_before(r, n)) {
+      lane.recv(peer, {});
+      lane.copy(in[0].on(peer), out[peer]);
+      lane.notify(peer);
+    }
+    for (const int peer : ranks_after(r, n)) lane.recv(peer, {});
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm direct_all_gather() {
+  return {"direct_all_gather", "Each rank copies every input into its output; shared buffers", Collective::all_gather,
+          build_direct_all_gather, true};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,28 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_direct_reduce(const Layout& layout) {
+  const int n = layout.ranks, root = layout.root;
+  KernelBuilder k("direct_reduce", n);
+  const auto [in, out] = k.collective(Collective::reduce, {.chunks = n, .root = root, .in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    meet_every_rank(lane, n);
+    lane.reduce(on_every_rank(in[r], n), {out[r].on(root)});
+    meet_every_rank(lane, n);
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm direct_reduce() {
+  return {"direct_reduce", "Each rank sums its share of all inputs into the root's output; shared buffers",
+          Collective::reduce, build_direct_reduce, true};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,30 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_flat_scatter(const Layout& layout) {
+  const int n = layout.ranks, root = layout.root;
+  KernelBuilder k("flat_scatter", n);
+  const auto [in, out] = k.collective(Collective::scatter, {.root = root, .in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    if (r == root) {
+      for (const int peer : ranks_after(r, n)) lane.send(peer, in[peer]);
+      lane.copy(in[r], out[0]);
+    } else {
+      lane.recv(root, {.store = out[0]});
+    }
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm flat_scatter() {
+  return {"flat_scatter", "The root sends each block straight to its rank", Collective::scatter, build_flat_scatter};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,28 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_one_shot_all_reduce(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("one_shot_all_reduce", n);
+  const auto [in, out] = k.collective(Collective::all_reduce, {.in_place = layout.in_place});
+  const BufferRef parts = scratch_for_parts(k, n);
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    for (const int peer : ranks_after(r, n)) lane.send(peer, in[0]);
+    combine_parts(lane, n, parts, in[0], out[0]);
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm one_shot_all_reduce() {
+  return {"one_shot_all_reduce", "Every rank sends its input to all and sums what it gets; least latency",
+          Collective::all_reduce, build_one_shot_all_reduce};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,32 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_pairwise_all_gather(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("pairwise_all_gather", n);
+  const auto [in, out] = k.collective(Collective::all_gather, {.in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    if (n == 1) {
+      lane.copy(in[0], out[0]);
+      continue;
+    }
+    for (int step = 1; step < n - 1; ++step) lane.send(k.wrap(r + step), in[0]);
+    lane.send(k.wrap(r - 1), in[0], out[r]);
+    for (const int peer : ranks_before(r, n)) lane.recv(peer, {.store = out[peer]});
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm pairwise_all_gather() {
+  return {"pairwise_all_gather", "Sends each block straight to every rank", Collective::all_gather,
+          build_pairwise_all_gather};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,33 @@
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_pairwise_all_to_all(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("pairwise_all_to_all", n);
+  const auto [in, out] = k.collective(Collective::all_to_all, {.in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    // In step s the ranks that add up to s are partners. Every block has left before one arrives, which makes it safe
+    // in place, and a late rank holds up no pair but its own.
+    for (int step = 0; step < n; ++step) {
+      if (const int peer = k.wrap(step - r); peer != r) lane.send(peer, in[peer]);
+    }
+    lane.copy(in[r], out[r]);
+    for (int step = 0; step < n; ++step) {
+      if (const int peer = k.wrap(step - r); peer != r) lane.recv(peer, {.store = out[peer]});
+    }
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm pairwise_all_to_all() {
+  return {"pairwise_all_to_all", "Every pair of ranks swaps its blocks", Collective::all_to_all,
+          build_pairwise_all_to_all};
+}
+
+}  // namespace interlock::builtin

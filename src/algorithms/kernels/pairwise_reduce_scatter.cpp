@@ -1,0 +1,28 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_pairwise_reduce_scatter(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("pairwise_reduce_scatter", n);
+  const auto [in, out] = k.collective(Collective::reduce_scatter, {.in_place = layout.in_place});
+  const BufferRef parts = scratch_for_parts(k, n);
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    for (const int peer : ranks_after(r, n)) lane.send(peer, in[peer]);
+    combine_parts(lane, n, parts, in[r], out[0]);
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm pairwise_reduce_scatter() {
+  return {"pairwise_reduce_scatter", "Sends each block straight to its owner, which sums them at once",
+          Collective::reduce_scatter, build_pairwise_reduce_scatter};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,31 @@
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_ring_all_gather(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("ring_all_gather", n);
+  const auto [in, out] = k.collective(Collective::all_gather, {.in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    if (n == 1) {
+      lane.copy(in[0], out[0]);
+      continue;
+    }
+    const int next = k.wrap(r + 1), previous = k.wrap(r - 1);
+    lane.send(next, in[0], out[r]);
+    for (int step = 1; step < n - 1; ++step) lane.recv(previous, {.store = out[k.wrap(r - step)], .forward = next});
+    lane.recv(previous, {.store = out[next]});
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm ring_all_gather() {
+  return {"ring_all_gather", "Passes each block round a ring", Collective::all_gather, build_ring_all_gather};
+}
+
+}  // namespace interlock::builtin

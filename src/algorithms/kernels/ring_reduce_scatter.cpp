@@ -1,0 +1,32 @@
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_ring_reduce_scatter(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("ring_reduce_scatter", n);
+  const auto [in, out] = k.collective(Collective::reduce_scatter, {.in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    if (n == 1) {
+      lane.copy(in[0], out[0]);
+      continue;
+    }
+    const int next = k.wrap(r + 1), previous = k.wrap(r - 1);
+    lane.send(next, in[previous]);
+    for (int step = 2; step < n; ++step) lane.recv(previous, {.add = in[k.wrap(r - step)], .forward = next});
+    lane.recv(previous, {.add = in[r], .store = out[0]});
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm ring_reduce_scatter() {
+  return {"ring_reduce_scatter", "Sums each block round a ring, ending at its owner", Collective::reduce_scatter,
+          build_ring_reduce_scatter};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,33 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_tree_all_reduce(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("tree_all_reduce", n);
+  const auto [in, out] = k.collective(Collective::all_reduce, {.in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    const TreeNode node = binomial_node(r, n, 0);
+    if (r == 0 && n > 1) {
+      reduce_up_tree(lane, node, in[0], out[0], node.children.back());
+      send_to_smaller_children(lane, node, out[0]);
+    } else {
+      reduce_up_tree(lane, node, in[0], out[0]);
+      relay_down_tree(lane, node, out[0]);
+    }
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm tree_all_reduce() {
+  return {"tree_all_reduce", "Sums up a binomial tree, then passes the sum down; fewest messages",
+          Collective::all_reduce, build_tree_all_reduce};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,34 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_tree_broadcast(const Layout& layout) {
+  const int n = layout.ranks, root = layout.root;
+  KernelBuilder k("tree_broadcast", n);
+  const auto [in, out] = k.collective(Collective::broadcast, {.root = root, .in_place = layout.in_place});
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    const TreeNode node = binomial_node(r, n, root);
+    if (n == 1) {
+      lane.copy(in[0], out[0]);
+    } else if (r == root) {
+      lane.send(node.children.back(), in[0], out[0]);
+      send_to_smaller_children(lane, node, in[0]);
+    } else {
+      relay_down_tree(lane, node, out[0]);
+    }
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm tree_broadcast() {
+  return {"tree_broadcast", "Passes the data down a binomial tree; fewest rounds", Collective::broadcast,
+          build_tree_broadcast};
+}
+
+}  // namespace interlock::builtin

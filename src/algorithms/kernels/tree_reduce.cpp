@@ -1,0 +1,30 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_tree_reduce(const Layout& layout) {
+  const int n = layout.ranks, root = layout.root;
+  KernelBuilder k("tree_reduce", n);
+  const auto [in, out] = k.collective(Collective::reduce, {.root = root, .in_place = layout.in_place});
+  BufferRef partial;
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    const TreeNode node = binomial_node(r, n, root);
+    // Only the root has an output, so any other rank with several children keeps its sum in scratch.
+    const bool needs_scratch = r != root && node.children.size() > 1;
+    if (needs_scratch && partial.chunks == 0) partial = k.scratch("partial", 1);
+    reduce_up_tree(lane, node, in[0], needs_scratch ? partial[0] : out[0]);
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm tree_reduce() {
+  return {"tree_reduce", "Sums up a binomial tree; fewest rounds", Collective::reduce, build_tree_reduce};
+}
+
+}  // namespace interlock::builtin

@@ -1,0 +1,34 @@
+#include "algorithms/patterns.hpp"
+#include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_two_shot_all_reduce(const Layout& layout) {
+  const int n = layout.ranks;
+  KernelBuilder k("two_shot_all_reduce", n);
+  const auto [in, out] = k.collective(Collective::all_reduce, {.chunks = n, .in_place = layout.in_place});
+  const BufferRef parts = scratch_for_parts(k, n);
+  for (int r = 0; r < n; ++r) {
+    auto lane = k.lane(r);
+    for (const int peer : ranks_after(r, n)) lane.send(peer, in[peer]);
+    if (n == 2) {
+      lane.recv(1 - r, {.add = in[r], .store = out[r], .forward = 1 - r});
+    } else {
+      combine_parts(lane, n, parts, in[r], out[r]);
+      for (const int peer : ranks_after(r, n)) lane.send(peer, out[r]);
+    }
+    for (const int peer : ranks_before(r, n)) lane.recv(peer, {.store = out[peer]});
+  }
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm two_shot_all_reduce() {
+  return {"two_shot_all_reduce", "Each rank sums one share of all inputs, then sends it to all", Collective::all_reduce,
+          build_two_shot_all_reduce};
+}
+
+}  // namespace interlock::builtin
