@@ -1,0 +1,88 @@
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "report/tracing.hpp"
+#include "support/error.hpp"
+#include "support/hash.hpp"
+#include "trace/session.hpp"
+
+namespace interlock::report {
+namespace {
+
+class OpDescriber {
+ public:
+  OpDescriber(const Kernel& kernel, const std::vector<int>& ranks) : kernel_(kernel), ranks_(ranks) {}
+
+  trace::OpInfo describe(const Lane& lane, const Op& op) {
+    const bool syncs = op.kind >= OpKind::signal && op.kind <= OpKind::await;
+    return {name(op), kernel_.where(lane, op), !syncs, op.kind == OpKind::matmul, ports(lane, op)};
+  }
+
+ private:
+  using Kind = trace::Port::Kind;
+
+  int real(int rank) const { return rank >= 0 && rank < std::ssize(ranks_) ? ranks_[rank] : rank; }
+
+  std::string name(const Op& op) const {
+    constexpr const char* functions[] = {"add", "subtract", "multiply", "min", "max", "cast", "matmul"};
+    if (op.kind == OpKind::reduce && op.object != kNone) {
+      return functions[static_cast<int>(kernel_.arithmetic[op.object].function)];
+    }
+    if (op.kind != OpKind::recv) return std::string(name_of(op.kind));
+    return fmt::format("recv{}{}", op.read_count != 0 ? "+reduce" : "", op.forward_peer != kNoRank ? "+send" : "");
+  }
+
+  trace::Port channel(bool out, int peer, int number) {
+    return {
+        Kind::channel, out, real(peer), number, messages_[{out, peer, number}]++, fmt::format("channel {}", number)};
+  }
+  trace::Port flag(bool out, int rank, int index) const {
+    return {Kind::flag, out, real(rank), index, 0, kernel_.flags[index]};
+  }
+  trace::Port semaphore(bool out, int rank, int index) const {
+    return {Kind::semaphore, out, real(rank), index, 0, kernel_.semaphores[index].name};
+  }
+
+  std::vector<trace::Port> ports(const Lane& lane, const Op& op) {
+    std::vector<trace::Port> list;
+    if (op.kind == OpKind::signal) list.push_back(semaphore(true, op.peer, op.object));
+    if (op.kind == OpKind::wait) list.push_back(semaphore(false, lane.rank, op.object));
+    if (op.kind == OpKind::set) list.push_back(flag(true, op.peer, op.object));
+    if (op.kind == OpKind::await) list.push_back(flag(false, lane.rank, op.object));
+    if (op.kind == OpKind::dma && op.object != kNone)
+      list.push_back(semaphore(true, lane.writes(op)[0].rank, op.object));
+    if (op.kind == OpKind::dma && op.second != kNone) list.push_back(semaphore(true, lane.rank, op.second));
+    if (op.kind == OpKind::send) list.push_back(channel(true, op.peer, op.object));
+    if (op.kind == OpKind::recv) list.push_back(channel(false, op.peer, op.object));
+    if (op.kind == OpKind::recv && op.forward_peer != kNoRank)
+      list.push_back(channel(true, op.forward_peer, op.second));
+    return list;
+  }
+
+  const Kernel& kernel_;
+  const std::vector<int>& ranks_;
+  std::map<std::tuple<bool, int, int>, int> messages_;
+};
+
+}  // namespace
+
+std::uint32_t TracedKernel::describe() const {
+  trace::KernelInfo info{kernel_->name, member_};
+  for (const int rank : ranks_) info.stream = hash_combine(info.stream + 1, rank);
+  info.tasks = !kernel_->arithmetic.empty();
+  OpDescriber describer(*kernel_, ranks_);
+  for (int index = 0; index < std::ssize(kernel_->lanes); ++index) {
+    const Lane& lane = kernel_->lanes[index];
+    if ((ranks_.empty() ? lane.rank : ranks_[lane.rank]) != member_.rank) continue;
+    trace::LaneInfo described{lane.name.empty() ? fmt::format("lane {}", info.lanes.size()) : lane.name};
+    for (const Op& op : lane.ops) described.ops.push_back(describer.describe(lane, op));
+    info.lanes.emplace(index, std::move(described));
+  }
+  // Of two threads that get here at once, both use the first one's number.
+  std::uint32_t known = 0;
+  const std::uint32_t mine = trace::register_kernel(std::move(info));
+  return id_.compare_exchange_strong(known, mine) ? mine : known;
+}
+
+}  // namespace interlock::report
