@@ -1,0 +1,160 @@
+// The reductions, compiled by Highway once for each instruction set that is worth its build time.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+#include "compute/targets.hpp"
+
+// These are the targets with vectors of a fixed size and with float16 conversions in hardware. Highway's emulation of
+// those conversions truncates, and turns infinity and NaN into numbers.
+#ifndef INTERLOCK_SIMD_TARGETS
+#include <hwy/detect_compiler_arch.h>
+#if HWY_ARCH_X86_64
+#define INTERLOCK_SIMD_TARGETS (HWY_AVX3 | HWY_AVX2)
+#elif HWY_ARCH_ARM_A64
+#define INTERLOCK_SIMD_TARGETS HWY_NEON
+#else
+#define INTERLOCK_SIMD_TARGETS 0
+#endif
+#define HWY_COMPILE_ALL_ATTAINABLE
+#define HWY_DISABLED_TARGETS (~(INTERLOCK_SIMD_TARGETS | HWY_EMU128 | HWY_SCALAR))
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/reduce_simd.cpp"
+#include <hwy/foreach_target.h>  // Must precede highway.h.
+
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#if HWY_TARGET & INTERLOCK_SIMD_TARGETS
+HWY_BEFORE_NAMESPACE();
+namespace interlock::compute::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#include "compute/arithmetic-inl.hpp"
+#include "compute/sweep-inl.hpp"
+
+template <class A>
+HWY_NOINLINE void run(const Operands& operands) {
+  sweep<A>(operands);
+}
+
+template <class T>
+void divide_integers(T* values, std::size_t count, int divisor) {
+  if constexpr (sizeof(T) == 8) {
+    for (std::size_t i = 0; i < count; ++i) values[i] /= divisor;
+  } else {
+    // A double's quotient truncates to the exact one, and compilers vectorise a loop of fixed length.
+    constexpr std::size_t group = 32;
+    for (std::size_t start = 0; start < count; start += group) {
+      T* const part = values + start;
+      for (std::size_t i = 0; i < group; ++i) part[i] = static_cast<T>(static_cast<double>(part[i]) / divisor);
+    }
+  }
+}
+
+/// No vector unit divides integers, so they are combined into a block on the stack and divided there.
+template <class T>
+HWY_NOINLINE void run_divided(const Operands& operands, ReduceFunction combine) {
+  alignas(64) T values[2048 / sizeof(T)] = {};
+  std::byte* const block = reinterpret_cast<std::byte*>(values);
+  for (std::size_t offset = 0; offset < operands.bytes; offset += sizeof values) {
+    const std::size_t bytes = std::min(sizeof values, operands.bytes - offset);
+    for (int i = 0; i < operands.source_count; ++i) {
+      const std::byte* const pair[] = {operands.sources[i] + offset, block};
+      (i == 0 ? run<Copy> : combine)({pair, &block, i == 0 ? 1 : 2, 1, bytes});
+    }
+    divide_integers(values, bytes / sizeof(T), operands.divisor);
+    for (int i = 0; i < operands.destination_count; ++i) std::memcpy(operands.destinations[i] + offset, block, bytes);
+  }
+}
+
+template <class A>
+void reduce_floats(const Operands& operands) {
+  if (operands.source_count == 1 && operands.divisor == 1) return run<Copy>(operands);
+  sweep<A>(operands);
+}
+
+template <class T, class A>
+void reduce_integers(const Operands& operands) {
+  if (HWY_UNLIKELY(operands.divisor != 1)) return run_divided<T>(operands, run<A>);
+  if (operands.source_count == 1) return run<Copy>(operands);
+  run<A>(operands);
+}
+
+template <template <ReduceOp> class A>
+ReduceFunction find_for_floats(ReduceOp op) {
+  switch (op) {
+    case ReduceOp::prod: return reduce_floats<A<ReduceOp::prod>>;
+    case ReduceOp::min: return reduce_floats<A<ReduceOp::min>>;
+    case ReduceOp::max: return reduce_floats<A<ReduceOp::max>>;
+    default: return reduce_floats<A<ReduceOp::sum>>;
+  }
+}
+
+/// Types share a loop wherever sign or width makes no difference.
+template <class T>
+ReduceFunction find_for_integers(ReduceOp op) {
+  using Unsigned = std::make_unsigned_t<T>;
+  switch (op) {
+    case ReduceOp::prod: return reduce_integers<T, Native<Unsigned, ReduceOp::prod>>;
+    case ReduceOp::min: return reduce_integers<T, Native<T, ReduceOp::min>>;
+    case ReduceOp::max: return reduce_integers<T, Native<T, ReduceOp::max>>;
+    case ReduceOp::bit_and: return reduce_integers<T, Native<std::uint8_t, ReduceOp::bit_and>>;
+    case ReduceOp::bit_or: return reduce_integers<T, Native<std::uint8_t, ReduceOp::bit_or>>;
+    case ReduceOp::bit_xor: return reduce_integers<T, Native<std::uint8_t, ReduceOp::bit_xor>>;
+    default: return reduce_integers<T, Native<Unsigned, ReduceOp::sum>>;
+  }
+}
+
+template <ReduceOp Op>
+using Float32 = Native<float, Op>;
+template <ReduceOp Op>
+using Float64 = Native<double, Op>;
+
+ReduceFunction find(DataType type, ReduceOp op) {
+  switch (type) {
+    case DataType::int8: return find_for_integers<std::int8_t>(op);
+    case DataType::uint8: return find_for_integers<std::uint8_t>(op);
+    case DataType::int32: return find_for_integers<std::int32_t>(op);
+    case DataType::uint32: return find_for_integers<std::uint32_t>(op);
+    case DataType::int64: return find_for_integers<std::int64_t>(op);
+    case DataType::uint64: return find_for_integers<std::uint64_t>(op);
+    case DataType::float16: return find_for_floats<Float16>(op);
+    case DataType::bfloat16: return find_for_floats<Bfloat16>(op);
+    case DataType::float32: return find_for_floats<Float32>(op);
+    case DataType::float64: return find_for_floats<Float64>(op);
+  }
+  return nullptr;
+}
+
+}  // namespace
+}  // namespace interlock::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#if HWY_ONCE
+namespace interlock::compute {
+
+std::vector<Target> simd_targets() {
+  std::vector<Target> targets;
+#if HWY_TARGETS & HWY_AVX3
+  if (hwy::SupportedTargets() & HWY_AVX3) targets.push_back({"AVX-512", N_AVX3::find});
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (hwy::SupportedTargets() & HWY_AVX2) targets.push_back({"AVX2", N_AVX2::find});
+#endif
+#if HWY_TARGETS & HWY_NEON
+  if (hwy::SupportedTargets() & HWY_NEON) targets.push_back({"NEON", N_NEON::find});
+#endif
+  return targets;
+}
+
+}  // namespace interlock::compute
+#endif

@@ -1,0 +1,161 @@
+// The loops that apply an arithmetic to operands. Included like arithmetic-inl.hpp.
+//
+// No loop has a scalar remainder or touches a byte outside its operands. A ragged end is covered by a vector that
+// overlaps its neighbour; it is computed first and stored last, because a destination may be a source.
+
+using Wide = hn::ScalableTag<std::uint8_t>;
+using Narrow = hn::Full128<std::uint8_t>;
+constexpr std::size_t wide_bytes = hn::MaxLanes(Wide());
+constexpr std::size_t narrow_bytes = 16;
+/// Below this, aligning the stores costs more than it saves.
+constexpr std::size_t least_aligned_bytes = 1024;
+
+HWY_INLINE const std::uint8_t* raw(const std::byte* pointer) { return reinterpret_cast<const std::uint8_t*>(pointer); }
+HWY_INLINE std::uint8_t* raw(std::byte* pointer) { return reinterpret_cast<std::uint8_t*>(pointer); }
+
+template <class D>
+struct VectorAt {
+  std::size_t offset;
+  HWY_INLINE hn::Vec<D> load(const std::byte* from) const { return hn::LoadU(D(), raw(from) + offset); }
+  HWY_INLINE void store(hn::Vec<D> v, std::byte* to) const { hn::StoreU(v, D(), raw(to) + offset); }
+};
+
+/// The first and the last word of an operand that is one to two words long, in the two halves of a vector.
+template <class Word>
+struct BothEnds {
+  std::size_t last;
+  HWY_INLINE hn::Vec<Narrow> load(const std::byte* from) const {
+    const hn::Full128<std::uint64_t> words;
+    return as<std::uint8_t>(hn::InterleaveLower(words, hn::Set(words, word(from)), hn::Set(words, word(from + last))));
+  }
+  HWY_INLINE void store(hn::Vec<Narrow> v, std::byte* to) const {
+    const auto words = as<std::uint64_t>(v);
+    const Word low = hn::GetLane(words);
+    const Word high = hn::GetLane(hn::UpperHalf(hn::Full64<std::uint64_t>(), words));
+    std::memcpy(to + last, &high, sizeof(Word));
+    std::memcpy(to, &low, sizeof(Word));
+  }
+  static HWY_INLINE std::uint64_t word(const std::byte* from) {
+    Word value;
+    std::memcpy(&value, from, sizeof value);
+    return value;
+  }
+};
+
+template <class A, class Place>
+HWY_INLINE auto gather(const Operands& operands, Place place) {
+  auto total = A::widen(place.load(operands.sources[0]));
+  if constexpr (A::combines) {
+    for (int i = 1; i < operands.source_count; ++i)
+      total = A::combine(total, A::widen(place.load(operands.sources[i])));
+  }
+  if constexpr (A::divides) {
+    if (HWY_UNLIKELY(operands.divisor != 1)) total = A::divide(total, operands.divisor);
+  }
+  return A::narrow(total);
+}
+
+template <class V, class Place>
+HWY_INLINE void scatter(const Operands& operands, Place place, V v) {
+  place.store(v, operands.destinations[0]);
+  for (int i = 1; i < operands.destination_count; ++i) place.store(v, operands.destinations[i]);
+}
+
+template <class A, class Place>
+HWY_INLINE void sweep_one(const Operands& operands, Place place) {
+  scatter(operands, place, gather<A>(operands, place));
+}
+
+/// Four vectors at a time, which hides the walk over the lists of sources and destinations.
+template <class A>
+HWY_INLINE void sweep_four(const Operands& operands, std::size_t offset, unsigned streamed) {
+  const VectorAt<Wide> p0{offset}, p1{offset + wide_bytes}, p2{offset + 2 * wide_bytes}, p3{offset + 3 * wide_bytes};
+  const std::byte* from = operands.sources[0];
+  auto t0 = A::widen(p0.load(from)), t1 = A::widen(p1.load(from));
+  auto t2 = A::widen(p2.load(from)), t3 = A::widen(p3.load(from));
+  for (int i = 1; A::combines && i < operands.source_count; ++i) {
+    from = operands.sources[i];
+    t0 = A::combine(t0, A::widen(p0.load(from))), t1 = A::combine(t1, A::widen(p1.load(from)));
+    t2 = A::combine(t2, A::widen(p2.load(from))), t3 = A::combine(t3, A::widen(p3.load(from)));
+  }
+  if constexpr (A::divides) {
+    if (const int by = operands.divisor; HWY_UNLIKELY(by != 1)) {
+      t0 = A::divide(t0, by), t1 = A::divide(t1, by), t2 = A::divide(t2, by), t3 = A::divide(t3, by);
+    }
+  }
+  const auto v0 = A::narrow(t0), v1 = A::narrow(t1), v2 = A::narrow(t2), v3 = A::narrow(t3);
+  int i = 0;
+  do {
+    std::byte* const to = operands.destinations[i];
+    if (streamed & 1) {
+      hn::Stream(v0, Wide(), raw(to) + p0.offset), hn::Stream(v1, Wide(), raw(to) + p1.offset);
+      hn::Stream(v2, Wide(), raw(to) + p2.offset), hn::Stream(v3, Wide(), raw(to) + p3.offset);
+    } else {
+      p0.store(v0, to), p1.store(v1, to), p2.store(v2, to), p3.store(v3, to);
+    }
+    streamed >>= 1;
+  } while (++i < operands.destination_count);
+}
+
+struct Alignment {
+  std::size_t skipped_bytes = 0;
+  unsigned streamed = 0;  ///< Of the destinations asked for, those that are aligned after the skip, as streaming needs.
+};
+
+/// Aligns the first streamed destination, or else the first of all, to a cache line.
+HWY_INLINE Alignment align_stores(const Operands& operands, std::size_t element_bytes) {
+  constexpr std::size_t line_bytes = 64;
+  const auto address = [&](int i) { return reinterpret_cast<std::uintptr_t>(operands.destinations[i]); };
+  const unsigned asked =
+      operands.streamed & (operands.destination_count < 32 ? ~(~0U << operands.destination_count) : ~0U);
+  Alignment alignment{-address(asked != 0 ? std::countr_zero(asked) : 0) % line_bytes / element_bytes * element_bytes};
+  for (unsigned rest = asked; rest != 0; rest &= rest - 1) {
+    const int i = std::countr_zero(rest);
+    if ((address(i) + alignment.skipped_bytes) % wide_bytes == 0) alignment.streamed |= 1U << i;
+  }
+  return alignment;
+}
+
+template <class A>
+HWY_NOINLINE void sweep_wide(const Operands& shared) {
+  const Operands operands = shared;  // No store can alias a copy, so its fields stay in registers.
+  const Alignment alignment =
+      operands.bytes >= least_aligned_bytes ? align_stores(operands, A::element_bytes) : Alignment{};
+  const VectorAt<Wide> last{operands.bytes - wide_bytes};
+  const auto tail = gather<A>(operands, last);
+  std::size_t offset = alignment.skipped_bytes / wide_bytes * wide_bytes;
+  for (std::size_t whole = 0; whole < offset; whole += wide_bytes) sweep_one<A>(operands, VectorAt<Wide>{whole});
+  const VectorAt<Wide> first{offset};
+  const bool ragged = offset != alignment.skipped_bytes;
+  const auto head = ragged ? gather<A>(operands, first) : tail;
+  for (offset = alignment.skipped_bytes; offset + 4 * wide_bytes <= operands.bytes; offset += 4 * wide_bytes) {
+    sweep_four<A>(operands, offset, alignment.streamed);
+  }
+  const bool unfinished = offset != operands.bytes;
+  for (; offset < last.offset; offset += wide_bytes) sweep_one<A>(operands, VectorAt<Wide>{offset});
+  if (ragged) scatter(operands, first, head);
+  if (unfinished) scatter(operands, last, tail);
+  if (alignment.streamed != 0) hwy::FlushStream();
+}
+
+template <class A>
+HWY_INLINE void sweep(const Operands& operands) {
+  const std::size_t bytes = operands.bytes;
+  if (bytes >= wide_bytes) return sweep_wide<A>(operands);
+  if (bytes >= narrow_bytes) {
+    const VectorAt<Narrow> last{bytes - narrow_bytes};
+    const auto tail = gather<A>(operands, last);
+    for (std::size_t at = 0; at < last.offset; at += narrow_bytes) sweep_one<A>(operands, VectorAt<Narrow>{at});
+    return scatter(operands, last, tail);
+  }
+  if (bytes >= 8) return sweep_one<A>(operands, BothEnds<std::uint64_t>{bytes - 8});
+  if constexpr (A::element_bytes <= 4) {
+    if (bytes >= 4) return sweep_one<A>(operands, BothEnds<std::uint32_t>{bytes - 4});
+  }
+  if constexpr (A::element_bytes <= 2) {
+    if (bytes >= 2) return sweep_one<A>(operands, BothEnds<std::uint16_t>{bytes - 2});
+  }
+  if constexpr (A::element_bytes == 1) {
+    if (bytes == 1) return sweep_one<A>(operands, BothEnds<std::uint8_t>{0});
+  }
+}
