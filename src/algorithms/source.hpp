@@ -1,0 +1,11 @@
+#pragma once
+
+#include "interlock/algorithms.hpp"
+#include "interlock/formats.hpp"
+
+namespace interlock {
+
+/// A built-in in each placement that it has. `layout.in_place` is ignored.
+KernelSource source_of(const Algorithm& algorithm, Layout layout);
+
+}  // namespace interlock

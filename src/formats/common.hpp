@@ -1,0 +1,61 @@
+// What the readers share.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "interlock/formats.hpp"
+#include "support/error.hpp"
+
+namespace interlock::formats {
+
+/// Refuses a file, naming the place.
+template <class... Args>
+[[noreturn]] void reject_at(std::string_view path, int line, fmt::format_string<Args...> format, Args&&... args) {
+  reject("{}:{}: {}", path, line, fmt::vformat(format, fmt::make_format_args(args...)));
+}
+
+/// Text from a file, short and printable enough for a message.
+std::string excerpt(std::string_view text);
+
+/// suggest(), in bounded time and space whatever the file holds.
+std::string suggest_among(std::string_view name, std::span<const std::string_view> known);
+
+/// Remarks on a file. One that recurs is told once, with its first line and a count.
+class Remarks {
+ public:
+  /// `topic` says which remarks are the same one.
+  void add(std::string_view topic, int line, std::string text);
+  void add(int line, const std::string& text) { add(text, line, text); }
+  void append_to(std::vector<std::string>& notes, std::string_view path) const;
+
+ private:
+  struct Remark {
+    int line;
+    std::string text;
+    std::int64_t repeats = 0;
+  };
+  std::vector<Remark> remarks_;
+  std::map<std::string, std::size_t, std::less<>> by_topic_;
+};
+
+/// Throws unless the options agree with the collective that the file names, if any, and the root is one of its ranks.
+void check_options(const ReadOptions& options, std::optional<Collective> declared, int ranks, std::string_view path);
+
+/// The buffers of MSCCL and MSCCL++, in the order of Kernel::buffers.
+enum GpuBuffer : std::uint8_t { kInputBuffer, kOutputBuffer, kScratchBuffer };
+
+/// Adds the input and the output, the smaller lying in the larger when in place, and declares the collective.
+void add_call_buffers(Kernel& kernel, std::optional<Collective> collective, int root, std::int64_t input_chunks,
+                      std::int64_t output_chunks, bool in_place);
+
+/// Adds persistent scratch of a size for each rank.
+void add_scratch(Kernel& kernel, std::string name, std::vector<std::int64_t> rank_chunks);
+
+/// Such as "calls of 1 KiB to 8 MiB".
+std::string describe_calls(SizeRange sizes);
+
+}  // namespace interlock::formats

@@ -1,0 +1,1 @@
+target_link_libraries(interlock_report PUBLIC interlock_formats)
