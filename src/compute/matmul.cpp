@@ -1,0 +1,175 @@
+#include "compute/matmul.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+#include <vector>
+
+#include "compute/convert.hpp"
+#include "compute/gemm.hpp"
+#include "compute/reduce.hpp"
+#include "support/error.hpp"
+
+namespace interlock::compute {
+namespace {
+
+// A product of two int8 is at most 2^14, so this many sum exactly in float32's 24 bits, in any order.
+constexpr std::int64_t kExactDepth = 1024;
+// Widened operands are made in blocks of this side, which bounds their memory.
+constexpr std::int64_t kWidenedSide = 512;
+// Below int32's limit even with one operand shifted by 128, as the library does; past it, it might saturate.
+constexpr std::int64_t kInt8Depth = 32768;
+
+struct Matrix {
+  std::byte* data = nullptr;
+  std::int64_t rows = 0, columns = 0;
+  std::int64_t stride = 0;  // In elements.
+  DataType type = DataType::float32;
+
+  std::byte* at(std::int64_t row, std::int64_t column = 0) const {
+    return data + (row * stride + column) * static_cast<std::int64_t>(size_of(type));
+  }
+  Matrix block(std::int64_t row, std::int64_t column, std::int64_t most_rows, std::int64_t most_columns) const {
+    return {at(row, column), std::min(most_rows, rows - row), std::min(most_columns, columns - column), stride, type};
+  }
+};
+
+// An operand as the product sees it, which may be the transpose of what is stored.
+struct Factor {
+  Matrix stored;
+  bool transposed = false;
+
+  Factor block(std::int64_t row, std::int64_t column, std::int64_t most_rows, std::int64_t most_columns) const {
+    return {transposed ? stored.block(column, row, most_columns, most_rows)
+                       : stored.block(row, column, most_rows, most_columns),
+            transposed};
+  }
+  std::int64_t columns() const { return transposed ? stored.rows : stored.columns; }
+};
+
+Matrix matrix_in(const Rows& region, std::int64_t rows, std::int64_t columns, DataType type) {
+  return {region.data, rows, columns,
+          region.count == 1 ? columns : static_cast<std::int64_t>(region.stride / size_of(type)), type};
+}
+
+Factor factor_in(const Rows& region, std::int64_t rows, std::int64_t columns, DataType type, bool transposed) {
+  return {transposed ? matrix_in(region, columns, rows, type) : matrix_in(region, rows, columns, type), transposed};
+}
+
+Gemm product(const Factor& a, const Factor& b, const Matrix& c, bool accumulate) {
+  return {c.rows,          c.columns,     a.columns(),     a.transposed, b.transposed, a.stored.data,
+          a.stored.stride, b.stored.data, b.stored.stride, c.data,       c.stride,     accumulate};
+}
+
+enum class Space : std::uint8_t { a, b, c };
+
+Matrix workspace(Space space, std::int64_t rows, std::int64_t columns, DataType type) {
+  thread_local std::array<std::vector<std::byte>, 3> spaces;
+  std::vector<std::byte>& bytes = spaces[static_cast<int>(space)];
+  bytes.resize(std::max(bytes.size(), rows * columns * size_of(type)));
+  return {bytes.data(), rows, columns, columns, type};
+}
+
+void convert_matrix(const Matrix& from, const Matrix& to) {
+  for (std::int64_t row = 0; row < to.rows; ++row) convert(from.type, from.at(row), to.type, to.at(row), to.columns);
+}
+
+void add_matrix(const Matrix& from, const Matrix& to) {
+  const ReduceFunction add = reduce_function(to.type, ReduceOp::sum);
+  for (std::int64_t row = 0; row < to.rows; ++row) {
+    std::byte* destination = to.at(row);
+    const std::byte* sources[] = {destination, from.at(row)};
+    add({sources, &destination, 2, 1, to.columns * size_of(to.type)});
+  }
+}
+
+Factor widened(const Factor& factor, Space space) {
+  const Matrix wide = workspace(space, factor.stored.rows, factor.stored.columns, DataType::float32);
+  convert_matrix(factor.stored, wide);
+  return {wide, factor.transposed};
+}
+
+// Integer sums are added up here, where they wrap, so that they never depend on how the depth was cut.
+void multiply_block(const Factor& a, const Factor& b, const Matrix& c, bool accumulate) {
+  if (c.type == DataType::float32) {
+    return gemm_float32(product(widened(a, Space::a), widened(b, Space::b), c, accumulate));
+  }
+  const Matrix sums = accumulate ? workspace(Space::c, c.rows, c.columns, c.type) : c;
+  if (!gemm_int8(product(a, b, sums, false))) {
+    Matrix floats = sums;
+    floats.type = DataType::float32;
+    gemm_float32(product(widened(a, Space::a), widened(b, Space::b), floats, false));
+    convert_matrix(floats, sums);
+  }
+  if (accumulate) add_matrix(sums, c);
+}
+
+void multiply(const Factor& a, const Factor& b, const Matrix& c, bool accumulate) {
+  const DataType type = a.stored.type;
+  const Gemm whole = product(a, b, c, accumulate);
+  if (type == DataType::float32) return gemm_float32(whole);
+  if (type == DataType::bfloat16 && gemm_bfloat16(whole)) return;
+  if (type == DataType::int8 && !accumulate && whole.k <= kInt8Depth && gemm_int8(whole)) return;
+  for (std::int64_t i = 0; i < whole.m; i += kWidenedSide) {
+    for (std::int64_t j = 0; j < whole.n; j += kWidenedSide) {
+      for (std::int64_t p = 0; p < whole.k; p += kExactDepth) {
+        multiply_block(a.block(i, p, kWidenedSide, kExactDepth), b.block(p, j, kExactDepth, kWidenedSide),
+                       c.block(i, j, kWidenedSide, kWidenedSide), accumulate || p != 0);
+      }
+    }
+  }
+}
+
+void check_matrix(const Rows& region, std::int64_t rows, std::int64_t columns, DataType type, std::string_view role) {
+  const std::size_t size = size_of(type), row_bytes = columns * size;
+  const bool repeats = role == "addend" && region.stride == 0;
+  const bool fits = region.count == 1 ? region.bytes % row_bytes == 0 && region.bytes / row_bytes == rows
+                                      : region.count == rows && region.bytes == row_bytes &&
+                                            region.stride % size == 0 && (region.stride >= row_bytes || repeats);
+  if (!fits) {
+    reject("a matmul's {} must be {} rows of {} {}, but its region is {} rows of {} bytes, {} apart", role, rows,
+           columns, name_of(type), region.count, region.bytes, region.stride);
+  }
+}
+
+void prepare_once(DataType type) {
+  static std::atomic<unsigned> prepared{0};
+  const unsigned bit = 1U << static_cast<int>(type);
+  if ((prepared.load() & bit) != 0) return;
+  prepare_gemm(type);
+  prepared |= bit;
+}
+
+}  // namespace
+
+void check_matmul(const Arithmetic& f, std::span<const Rows> reads, const Rows& write) {
+  const bool floats = f.result == DataType::float32 && is_floating(f.source) && f.source != DataType::float64;
+  if (!floats && (f.source != DataType::int8 || f.result != DataType::int32)) {
+    fail(ErrorCode::unsupported,
+         "there is no matmul of {} into {}; int8 goes into int32, and float16, bfloat16 and float32 into float32",
+         name_of(f.source), name_of(f.result));
+  }
+  if (reads.size() != 2 && reads.size() != 3) reject("a matmul reads 2 or 3 regions, not {}", reads.size());
+  if (std::min({f.m, f.n, f.k}) < 1 || std::max({f.m, f.n, f.k}) > std::numeric_limits<std::int32_t>::max()) {
+    reject("a matmul's m, n and k must be from 1 to 2^31 - 1, not {}, {} and {}", f.m, f.n, f.k);
+  }
+  check_matrix(reads[0], f.transpose_a ? f.k : f.m, f.transpose_a ? f.m : f.k, f.source, "left operand");
+  check_matrix(reads[1], f.transpose_b ? f.n : f.k, f.transpose_b ? f.k : f.n, f.source, "right operand");
+  if (reads.size() == 3) check_matrix(reads[2], f.m, f.n, f.result, "addend");
+  check_matrix(write, f.m, f.n, f.result, "result");
+  prepare_once(f.source);
+}
+
+void run_matmul(const Arithmetic& f, std::span<const Rows> reads, const Rows& write) {
+  const Matrix c = matrix_in(write, f.m, f.n, f.result);
+  const bool accumulate = reads.size() == 3;
+  if (accumulate) {
+    const Matrix addend = matrix_in(reads[2], f.m, f.n, f.result);
+    if (addend.data != c.data || addend.stride != c.stride) convert_matrix(addend, c);
+  }
+  multiply(factor_in(reads[0], f.m, f.k, f.source, f.transpose_a),
+           factor_in(reads[1], f.k, f.n, f.source, f.transpose_b), c, accumulate);
+}
+
+}  // namespace interlock::compute
