@@ -1,0 +1,105 @@
+#include "transport/sockets/handshake.hpp"
+
+#include <sodium.h>
+#include <sys/random.h>
+
+#include <bit>
+#include <cerrno>
+#include <cstddef>
+
+#include "support/error.hpp"
+
+// Only libsodium's stateless functions are used. They need no sodium_init(), so another user of the library in this
+// process is left alone.
+
+namespace interlock::transport {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "structs go on the wire as they are");
+
+/// Its last character is the version of everything on the wire.
+constexpr std::array<char, 12> kGreeting{'i', 'n', 't', 'e', 'r', 'l', 'o', 'c', 'k', ' ', 'v', '1'};
+
+Token keyed_hash(const Token& key, const void* data, std::size_t bytes) {
+  Token hash;
+  crypto_auth_hmacsha256(hash.data(), static_cast<const unsigned char*>(data), bytes, key.data());
+  return hash;
+}
+
+bool same_proof(const Token& a, const Token& b) { return crypto_verify_32(a.data(), b.data()) == 0; }
+
+}  // namespace
+
+Token random_token() {
+  Token token;
+  while (::getrandom(token.data(), token.size(), 0) != static_cast<ssize_t>(token.size())) {
+    if (errno != EINTR) fail_errno("get random bytes");
+  }
+  return token;
+}
+
+Token token_from_text(std::string_view secret) { return keyed_hash({}, secret.data(), secret.size()); }
+
+std::string socket_name_of(const Token& token) {
+  constexpr std::string_view kPurpose = "socket name";
+  const Token hash = keyed_hash(token, kPurpose.data(), kPurpose.size());
+  std::string name = "interlock-";
+  for (int i = 0; i < 16; ++i) name += fmt::format("{:02x}", hash[i]);
+  return name;
+}
+
+Handshake Handshake::dialling(const Token& token, const Claim& claim) {
+  Handshake handshake(token, true);
+  handshake.transcript_.claim = claim;
+  handshake.transcript_.dialler_nonce = random_token();
+  return handshake;
+}
+
+Handshake Handshake::listening(const Token& token) {
+  Handshake handshake(token, false);
+  handshake.transcript_.greeting = kGreeting;
+  handshake.transcript_.listener_nonce = random_token();
+  return handshake;
+}
+
+Token Handshake::proof(std::size_t covered_bytes) const { return keyed_hash(token_, &transcript_, covered_bytes); }
+
+Handshake::State Handshake::advance(Stream& stream) {
+  constexpr std::size_t kTurnEnds[] = {offsetof(Transcript, claim), offsetof(Transcript, listener_proof),
+                                       sizeof(Transcript)};
+  while (state_ == State::under_way) {
+    std::byte* place = reinterpret_cast<std::byte*>(&transcript_) + moved_bytes_;
+    const std::size_t wanted = kTurnEnds[turn_] - moved_bytes_;
+    const bool speaking = (turn_ == 1) == dials_;
+    const std::size_t moved = speaking ? stream.write_bytes(place, wanted) : stream.read_bytes(place, wanted);
+    if (moved == 0) {
+      // The other end never speaks out of turn, and a failed write shows only on reading.
+      std::byte stray;
+      if (speaking && stream.read_bytes(&stray, 1) != 0) state_ = State::foreign;
+      if (stream.error() != 0) state_ = State::broken;
+      break;
+    }
+    moved_bytes_ += moved;
+    if (moved_bytes_ >= sizeof kGreeting && transcript_.greeting != kGreeting) state_ = State::foreign;
+    if (moved == wanted && state_ == State::under_way) finish_turn();
+  }
+  return state_;
+}
+
+void Handshake::finish_turn() {
+  constexpr std::size_t kDiallerCovers = offsetof(Transcript, dialler_proof);
+  constexpr std::size_t kListenerCovers = offsetof(Transcript, listener_proof);
+  if (turn_ == 0 && dials_) transcript_.dialler_proof = proof(kDiallerCovers);
+  if (turn_ == 1 && !dials_) {
+    // A dialler with the wrong token gets zeros, so that it can tell its user.
+    dialler_proved_ = same_proof(transcript_.dialler_proof, proof(kDiallerCovers));
+    if (dialler_proved_) transcript_.listener_proof = proof(kListenerCovers);
+  }
+  if (turn_ == 2) {
+    const bool proved = dials_ ? same_proof(transcript_.listener_proof, proof(kListenerCovers)) : dialler_proved_;
+    state_ = proved ? State::done : State::wrong_token;
+  }
+  ++turn_;
+}
+
+}  // namespace interlock::transport

@@ -1,0 +1,223 @@
+#include "transport/sockets/socket.hpp"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/un.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "support/environment.hpp"
+#include "support/error.hpp"
+#include "support/sizes.hpp"
+#include "support/text.hpp"
+
+namespace interlock::transport {
+namespace {
+
+Descriptor new_socket(int family) {
+  return Descriptor(::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+void set_option(const Descriptor& socket, int level, int name, int value) {
+  ::setsockopt(socket.get(), level, name, &value, sizeof value);
+}
+
+void tune_tcp(const Descriptor& socket) {
+  set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
+  // So that a host which vanishes is noticed on a connection with nothing to send.
+  set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 2);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+  set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 8);
+}
+
+bool bind_to(const Descriptor& socket, const Address& address) {
+  sockaddr_storage storage;
+  const socklen_t length = address.write_to(storage);
+  return ::bind(socket.get(), reinterpret_cast<sockaddr*>(&storage), length) == 0;
+}
+
+/// Empty, with errno set, on failure.
+Descriptor try_listening(const Address& address) {
+  Descriptor socket = new_socket(address.version == 4 ? AF_INET : AF_INET6);
+  if (!socket) return {};
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (!bind_to(socket, address) || ::listen(socket.get(), SOMAXCONN) != 0) return {};
+  return socket;
+}
+
+socklen_t abstract_address(std::string_view name, sockaddr_un& address) {
+  address = {AF_UNIX};
+  return offsetof(sockaddr_un, sun_path) + 1 + name.copy(address.sun_path + 1, sizeof address.sun_path - 1);
+}
+
+bool is_same_user(const Descriptor& socket) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  return ::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &length) == 0 && peer.uid == ::geteuid();
+}
+
+msghdr message_of(std::span<const iovec> pieces) {
+  msghdr message{};
+  message.msg_iov = const_cast<iovec*>(pieces.data());
+  message.msg_iovlen = pieces.size();
+  return message;
+}
+
+bool would_block() { return errno == EAGAIN || errno == EINTR; }
+
+}  // namespace
+
+std::size_t SocketStream::write(std::span<const iovec> pieces) {
+  if (error_ != 0 || write_error_ != 0) return 0;
+  const msghdr message = message_of(pieces);
+  constexpr int kFlags = MSG_NOSIGNAL | MSG_DONTWAIT;
+  const ssize_t sent = pieces.size() == 1 ? ::send(socket_.get(), pieces[0].iov_base, pieces[0].iov_len, kFlags)
+                                          : ::sendmsg(socket_.get(), &message, kFlags);
+  if (sent < 0) {
+    // What the peer had sent must still be read, so read() reports this.
+    if (!would_block()) write_error_ = errno;
+    return 0;
+  }
+  written_bytes_ += sent;
+  return sent;
+}
+
+std::size_t SocketStream::read(std::span<const iovec> pieces) {
+  if (error_ != 0) return 0;
+  msghdr message = message_of(pieces);
+  const ssize_t got = pieces.size() == 1 ? ::recv(socket_.get(), pieces[0].iov_base, pieces[0].iov_len, MSG_DONTWAIT)
+                                         : ::recvmsg(socket_.get(), &message, MSG_DONTWAIT);
+  if (got > 0) return got;
+  if (write_error_ != 0) {
+    error_ = write_error_;
+  } else if (got == 0) {
+    error_ = ECONNRESET;
+  } else if (!would_block()) {
+    error_ = errno;
+  }
+  return 0;
+}
+
+bool SocketStream::connected() {
+  sockaddr_storage peer;
+  socklen_t length = sizeof peer;
+  connected_ = connected_ || ::getpeername(socket_.get(), reinterpret_cast<sockaddr*>(&peer), &length) == 0;
+  return connected_;
+}
+
+Clock::duration SocketStream::stalled_for(Clock::time_point now) {
+  tcp_info info{};
+  socklen_t length = sizeof info;
+  int queued_bytes = 0;
+  if (::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &length) != 0) return {};
+  if (::ioctl(socket_.get(), SIOCOUTQ, &queued_bytes) != 0) return {};
+  const std::uint64_t acknowledged = written_bytes_ - queued_bytes;
+  const bool progressed = std::exchange(acknowledged_bytes_, acknowledged) != acknowledged;
+  // Bytes held back by a full window are not waiting on the path. One probe may go unanswered by design.
+  const bool waiting = info.tcpi_unacked > 0 || info.tcpi_probes > 1;
+  if (!waiting || progressed || waiting_since_ == Clock::time_point{}) waiting_since_ = now;
+  const Clock::duration stalled = now - waiting_since_ - 2 * std::chrono::microseconds(info.tcpi_rtt);
+  if (!waiting) waiting_since_ = {};
+  return std::max(stalled, Clock::duration::zero());
+}
+
+Listener Listener::tcp(Address address) {
+  const PortRange range = address.port != 0 ? PortRange{address.port, address.port} : configured_ports();
+  Listener listener;
+  for (int port = range.first; port <= range.last && !listener; ++port) {
+    address.port = port;
+    listener.socket_ = try_listening(address);
+    if (listener) break;
+    if (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT) return listener;
+    if (errno != EADDRINUSE || range.first == range.last) fail_errno("listen on " + address.text());
+  }
+  if (!listener) {
+    fail(ErrorCode::system,
+         "every port of INTERLOCK_PORTS={}-{} is in use on {}; allow one for each rank of each communicator",
+         range.first, range.last, address.ip_text());
+  }
+  sockaddr_storage bound;
+  socklen_t length = sizeof bound;
+  if (::getsockname(listener.descriptor(), reinterpret_cast<sockaddr*>(&bound), &length) != 0)
+    fail_errno("name a socket");
+  address.port = Address::from(reinterpret_cast<sockaddr*>(&bound)).port;
+  listener.address_ = address;
+  listener.owner_ = ::getpid();
+  return listener;
+}
+
+Listener Listener::local(std::string_view name) {
+  Listener listener;
+  Descriptor socket = new_socket(AF_UNIX);
+  if (!socket) fail_errno("open a Unix socket");
+  sockaddr_un address;
+  const socklen_t length = abstract_address(name, address);
+  if (::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), length) != 0) {
+    if (errno == EADDRINUSE) return listener;
+    fail_errno("bind a Unix socket");
+  }
+  if (::listen(socket.get(), SOMAXCONN) != 0) fail_errno("listen on a Unix socket");
+  listener.socket_ = std::move(socket);
+  listener.owner_ = ::getpid();
+  return listener;
+}
+
+Listener::~Listener() {
+  if (socket_ && owner_ == ::getpid()) ::shutdown(socket_.get(), SHUT_RDWR);
+}
+
+Descriptor Listener::accept() const {
+  for (;;) {
+    Descriptor socket(::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (socket && address_) tune_tcp(socket);
+    if (!socket || address_ || is_same_user(socket)) return socket;
+  }
+}
+
+std::unique_ptr<SocketStream> dial_tcp(const Address& to, const Address& from, const std::string& device) {
+  const auto failed = [] { return std::make_unique<SocketStream>(Descriptor(), errno); };
+  Descriptor socket = new_socket(to.version == 4 ? AF_INET : AF_INET6);
+  if (!socket) return failed();
+  tune_tcp(socket);
+  if (!device.empty()) bind_to_device(socket.get(), device);
+  if (from) {
+    Address source = from;
+    source.port = 0;
+    set_option(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    if (!bind_to(socket, source)) return failed();
+  }
+  sockaddr_storage storage;
+  const socklen_t length = to.write_to(storage);
+  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 && errno != EINPROGRESS)
+    return failed();
+  return std::make_unique<SocketStream>(std::move(socket));
+}
+
+Descriptor dial_local(std::string_view name) {
+  Descriptor socket = new_socket(AF_UNIX);
+  if (!socket) fail_errno("open a Unix socket");
+  sockaddr_un address;
+  const socklen_t length = abstract_address(name, address);
+  if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), length) != 0 || !is_same_user(socket)) return {};
+  return socket;
+}
+
+void bind_to_device(int socket, const std::string& device) {
+  ::setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, device.c_str(), device.size());
+}
+
+PortRange configured_ports() {
+  const auto setting = environment("INTERLOCK_PORTS");
+  if (!setting) return {};
+  const auto ends = split(*setting, '-');
+  if (ends.size() > 2) reject("INTERLOCK_PORTS is '{}'; write a range such as 40000-40099", *setting);
+  const auto first = parse_integer(ends.front(), "the first port of INTERLOCK_PORTS", 1, 65535);
+  const auto last = parse_integer(ends.back(), "the last port of INTERLOCK_PORTS", first, 65535);
+  return {static_cast<int>(first), static_cast<int>(last)};
+}
+
+}  // namespace interlock::transport

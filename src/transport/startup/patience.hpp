@@ -1,0 +1,39 @@
+#pragma once
+
+#include <poll.h>
+
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "transport/sockets/socket.hpp"
+
+namespace interlock::transport {
+
+/// A wait during start-up: it has a deadline, and lets the caller interrupt it.
+class Patience {
+ public:
+  explicit Patience(std::chrono::milliseconds timeout, std::function<void()> while_waiting = {});
+
+  /// Waits for an event, or for `at_most`. False once the deadline has passed.
+  bool wait(std::span<pollfd> descriptors, Clock::duration at_most = std::chrono::seconds(1));
+  /// Sleeps before another try, for longer each time. False once the deadline has passed.
+  bool pause();
+
+  /// These move all the bytes, unless the stream ends or the deadline passes.
+  bool write(SocketStream& stream, const void* data, std::size_t bytes);
+  bool read(SocketStream& stream, void* data, std::size_t bytes);
+
+  /// Such as "2.5 s".
+  std::string timeout_text() const;
+
+ private:
+  std::chrono::milliseconds timeout_;
+  Clock::time_point deadline_;
+  Clock::time_point next_call_;
+  Clock::duration pause_ = std::chrono::microseconds(50);
+  std::function<void()> while_waiting_;
+};
+
+}  // namespace interlock::transport

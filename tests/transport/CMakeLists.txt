@@ -1,0 +1,1 @@
+interlock_test(transport USES transport)
