@@ -1,0 +1,27 @@
+#include "algorithms/host_ring.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_hierarchical_all_reduce(const Layout& layout) {
+  KernelBuilder k("hierarchical_all_reduce", layout.ranks);
+  HostRing ring(k, layout);
+  const std::vector<int> owners = ring.carriers();
+  const auto [in, out] =
+      k.collective(Collective::all_reduce, {.chunks = std::ssize(owners), .in_place = layout.in_place});
+  std::vector<Trip> trips;
+  for (int chunk = 0; chunk < std::ssize(owners); ++chunk) trips.push_back({owners[chunk], in[chunk], out[chunk]});
+  ring.sum(trips);
+  for (Trip& trip : trips) trip.from = trip.to;
+  ring.spread(trips);
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm hierarchical_all_reduce() {
+  return {"hierarchical_all_reduce", "Sums within each host, then round a ring of hosts, and shares the sums back",
+          Collective::all_reduce, build_hierarchical_all_reduce};
+}
+
+}  // namespace interlock::builtin

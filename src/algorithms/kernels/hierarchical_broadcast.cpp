@@ -1,0 +1,20 @@
+#include "algorithms/host_ring.hpp"
+
+namespace interlock::builtin {
+namespace {
+
+Kernel build_hierarchical_broadcast(const Layout& layout) {
+  KernelBuilder k("hierarchical_broadcast", layout.ranks);
+  const auto [in, out] = k.collective(Collective::broadcast, {.root = layout.root, .in_place = layout.in_place});
+  HostRing(k, layout).spread({{layout.root, in[0], out[0]}});
+  return k.build();
+}
+
+}  // namespace
+
+Algorithm hierarchical_broadcast() {
+  return {"hierarchical_broadcast", "Passes the data along a chain of hosts, and shares it within each",
+          Collective::broadcast, build_hierarchical_broadcast};
+}
+
+}  // namespace interlock::builtin
