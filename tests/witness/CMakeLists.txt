@@ -1,0 +1,1 @@
+interlock_test(witness USES algorithms formats report)
