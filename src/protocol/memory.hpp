@@ -29,8 +29,8 @@ struct RealMemory {
     __atomic_fetch_add(&word, amount, static_cast<int>(order));
   }
   /// On failure, a relaxed load into `expected`.
-  static bool compare_exchange(std::uint64_t& word, std::uint64_t& expected, std::uint64_t value,
-                               std::memory_order order) {
+  template <class Word>
+  static bool compare_exchange(Word& word, Word& expected, Word value, std::memory_order order) {
     return __atomic_compare_exchange_n(&word, &expected, value, false, static_cast<int>(order), __ATOMIC_RELAXED);
   }
   static void fence(std::memory_order order) { __atomic_thread_fence(static_cast<int>(order)); }

@@ -1,0 +1,1 @@
+interlock_module(explore INTERNAL USES protocol)

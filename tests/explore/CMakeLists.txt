@@ -1,0 +1,1 @@
+interlock_test(explore USES explore NEEDS interlock_command)
