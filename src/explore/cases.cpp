@@ -30,6 +30,7 @@ class CaseList {
     Outcome outcome = Outcome::complete;
     int laps = 0;
     int extra = 0;
+    bool needs_next = false;  ///< It shows in an attempt at the message after those.
   };
 
   static std::string title_of(const FifoSetup& setup) {
@@ -43,14 +44,13 @@ class CaseList {
     for (const int depth : depths_) {
       setup.depth = depth;
       const int lap = setup.long_at_flag ? small_flag_range(depth) : depth;
-      Case entry{title_of(setup), name, depth, expectation.outcome, expectation.laps * lap + expectation.extra,
-                 [=] { return fifo_scenario(setup); }};
+      Case entry{title_of(setup), name, depth, expectation.outcome, expectation.laps * lap + expectation.extra, [=] {
+                   return fifo_scenario(setup);
+                 }};
       // Three FIFOs multiply their states, and the first changes of protocol come early.
       if (setup.protocols.size() > 1) entry.state_bytes /= 4;
       if (setup.long_at_flag) entry.remark = fmt::format("the flag wraps at {}", lap);
-      // A fault that shows at the end of a lap shows in the attempt at the next message.
-      const bool needs_next = expectation.laps > 0 && expectation.extra == 0 && !setup.long_at_flag;
-      const int needed = entry.expected_step + (needs_next ? 1 : 0);
+      const int needed = entry.expected_step + (expectation.needs_next ? 1 : 0);
       if (needed > messages_) {
         entry.expected = Outcome::complete;
         entry.remark = fmt::format("the fault needs {} messages to show", needed);
@@ -87,14 +87,17 @@ class CaseList {
   void add_classic_cases() {
     const std::vector<Protocol> simple{Protocol::simple}, ll{Protocol::ll}, ll128{Protocol::ll128};
     add_fifo("normal", {simple}, {});
-    add_fifo("drop_recv_head", {.protocols = simple, .fault = FifoFault::drop_credit}, {Outcome::deadlock, 1, 0});
-    add_fifo("publish_tail_before_data", {.protocols = simple, .fault = FifoFault::data_after_flag}, {Outcome::corruption, 0, 1});
+    add_fifo("drop_recv_head", {.protocols = simple, .fault = FifoFault::drop_credit}, {Outcome::deadlock, 1, 0, true});
+    add_fifo("publish_tail_before_data", {.protocols = simple, .fault = FifoFault::data_after_flag},
+             {Outcome::corruption, 0, 1});
     add_fifo("normal_dual_flag", {ll}, {});
     add_fifo("missing_second_flag", {.protocols = ll, .fault = FifoFault::drop_second_flag}, {Outcome::blocked, 0, 1});
-    add_fifo("constant_flag_after_wrap", {.protocols = ll, .fault = FifoFault::constant_flag}, {Outcome::stale_accept, 1, 0});
+    add_fifo("constant_flag_after_wrap", {.protocols = ll, .fault = FifoFault::constant_flag},
+             {Outcome::stale_accept, 1, 0, true});
     add_fifo("normal_line_flag", {ll128}, {});
     add_fifo("missing_flag_word", {.protocols = ll128, .fault = FifoFault::drop_flag}, {Outcome::blocked, 0, 1});
-    add_fifo("flag_before_data", {.protocols = ll128, .fault = FifoFault::data_after_flag}, {Outcome::corruption, 0, 1});
+    add_fifo("flag_before_data", {.protocols = ll128, .fault = FifoFault::data_after_flag},
+             {Outcome::corruption, 0, 1});
   }
 
   void add_further_fifo_cases() {
@@ -103,31 +106,40 @@ class CaseList {
       for (const Operation& ordering : search(sample).orderings) {
         // Credit keeps a slot's next write after its last read. The others keep a read after its write.
         const bool is_credit = sample.name_word(ordering.address) == "head";
-        add_fifo("", {{protocol}}, is_credit ? Expectation{Outcome::race, 1, 1} : Expectation{Outcome::corruption, 0, 1}, ordering);
+        add_fifo("", {{protocol}},
+                 is_credit ? Expectation{Outcome::race, 1, 1} : Expectation{Outcome::corruption, 0, 1}, ordering);
       }
-      add_fifo("credit_off_by_one", {.protocols = {protocol}, .fault = FifoFault::credit_one_early}, {Outcome::corruption, 1, 1});
+      add_fifo("credit_off_by_one", {.protocols = {protocol}, .fault = FifoFault::credit_one_early},
+               {Outcome::corruption, 1, 1});
     }
     const std::vector<Protocol> ll{Protocol::ll};
     const FifoFault dirty = FifoFault::skip_clean_up;
     add_fifo("wrap_with_cleanup", {.protocols = ll, .long_at_flag = 1}, {});
-    add_fifo("wrap_without_cleanup", {.protocols = ll, .fault = dirty, .long_at_flag = 1}, {Outcome::stale_accept, 1, 1});
+    add_fifo("wrap_without_cleanup", {.protocols = ll, .fault = dirty, .long_at_flag = 1},
+             {Outcome::stale_accept, 1, 1});
     // Memory that was never written holds the flag 0.
     add_fifo("zero_flag_with_cleanup", {.protocols = ll, .long_at_flag = 0}, {});
-    add_fifo("zero_flag_without_cleanup", {.protocols = ll, .fault = dirty, .long_at_flag = 0}, {Outcome::corruption, 1, 0});
-    add_fifo("load_line_before_flag", {.protocols = {Protocol::ll128}, .fault = FifoFault::data_before_flag}, {Outcome::corruption, 0, 1});
+    add_fifo("zero_flag_without_cleanup", {.protocols = ll, .fault = dirty, .long_at_flag = 0},
+             {Outcome::corruption, 1, 0});
+    add_fifo("load_line_before_flag", {.protocols = {Protocol::ll128}, .fault = FifoFault::data_before_flag},
+             {Outcome::corruption, 0, 1});
   }
 
   void add_switching_cases() {
     add_fifo("switch_protocol", {{Protocol::simple, Protocol::ll, Protocol::ll128}}, {});
-    add_fifo("switch_in_shared_slots", {.protocols = {Protocol::simple, Protocol::ll128}, .share_slots = true}, {Outcome::corruption, 1, 1});
+    add_fifo("switch_in_shared_slots", {.protocols = {Protocol::simple, Protocol::ll128}, .share_slots = true},
+             {Outcome::corruption, 1, 1, true});
   }
 
   void add_semaphore_cases() {
-    add_with_weakenings({"Semaphore", "one_slot", 0, Outcome::complete, 3, [] { return semaphore_ring(1, 3); }}, Outcome::corruption, 1);
-    add_with_weakenings({"Semaphore", "two_signallers", 0, Outcome::complete, 2, semaphore_two_signallers}, Outcome::corruption, 2);
+    add_with_weakenings({"Semaphore", "one_slot", 0, Outcome::complete, 3, [] { return semaphore_ring(1, 3); }},
+                        Outcome::corruption, 1);
+    add_with_weakenings({"Semaphore", "two_signallers", 0, Outcome::complete, 2, semaphore_two_signallers},
+                        Outcome::corruption, 2);
     cases_.push_back({"Semaphore", "four_slots", 0, Outcome::complete, 16, [] { return semaphore_ring(4, 16); }});
     cases_.push_back({"Semaphore", "rival_takers", 0, Outcome::complete, 6, semaphore_rival_takers});
-    add_with_weakenings({"Flag", "two_readers", 0, Outcome::complete, 3, [] { return flag_launches(3); }}, Outcome::corruption, 1);
+    add_with_weakenings({"Flag", "two_readers", 0, Outcome::complete, 3, [] { return flag_launches(3); }},
+                        Outcome::corruption, 1);
   }
 
   void add_doorbell_cases() {
@@ -137,7 +149,8 @@ class CaseList {
     add_with_weakenings(doorbell("sleep_and_wake", Outcome::complete, 3, {}), Outcome::lost_wakeup, 1);
     cases_.push_back(doorbell("two_wakers", Outcome::complete, 2, {.wakers = 2, .rounds = 1}));
     cases_.push_back(doorbell("two_sleepers", Outcome::complete, 2, {.sleepers = 2, .rounds = 2}));
-    cases_.push_back(doorbell("two_sleepers_on_one_bit", Outcome::lost_wakeup, 1, {.sleepers = 2, .rounds = 2, .one_bit = true}));
+    cases_.push_back(
+        doorbell("two_sleepers_on_one_bit", Outcome::lost_wakeup, 1, {.sleepers = 2, .rounds = 2, .one_bit = true}));
     cases_.push_back(doorbell("sleep_without_second_look", Outcome::lost_wakeup, 1, {.looks_again = false}));
   }
 
@@ -155,13 +168,16 @@ std::string describe_coverage(const SearchResult& found, std::uint64_t seed) {
 
 }  // namespace
 
-std::vector<Case> protocol_cases(std::span<const int> depths, int messages) { return CaseList(depths, messages).list(); }
+std::vector<Case> protocol_cases(std::span<const int> depths, int messages) {
+  return CaseList(depths, messages).list();
+}
 
 Observation observe(const Case& protocol_case, std::uint64_t seed) {
   Observation observation{search(protocol_case.build(), {.state_bytes = protocol_case.state_bytes, .seed = seed})};
   const SearchResult& found = observation.found;
   observation.pass = found.outcome == protocol_case.expected && found.messages_begun == protocol_case.expected_step;
-  for (const std::string& part : {protocol_case.remark, found.message}) observation.detail += part.empty() ? "" : part + "; ";
+  for (const std::string& part : {protocol_case.remark, found.message})
+    observation.detail += part.empty() ? "" : part + "; ";
   observation.detail += describe_coverage(found, seed);
   return observation;
 }

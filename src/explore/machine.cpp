@@ -34,8 +34,8 @@ void Machine::check_shortcuts(const Operation& operation) {
 void Machine::move(State& state, Move move, std::vector<Event>& events) {
   const int thread = move.thread;
   const auto follows_at_once = [&](const Automaton::Node& at) {
-    return shortcuts_.eager_stores && !at.results.empty() && (at.next.is_plain() || at.next.kind == Operation::Kind::store) &&
-           state.memory.ways(thread, at.next) == 1;
+    return shortcuts_.eager_stores && !at.results.empty() &&
+           (at.next.is_plain() || at.next.kind == Operation::Kind::store) && state.memory.ways(thread, at.next) == 1;
   };
   int way = move.way;
   do {
@@ -45,11 +45,12 @@ void Machine::move(State& state, Move move, std::vector<Event>& events) {
     state.nodes[thread] = automata_[thread].advance(state.nodes[thread], events.back().effect.result);
     way = 0;
   } while (follows_at_once(node(state, thread)));
-  if (node(state, thread).progress.done != 0) state.memory.retire(thread);
+  if (has_ended(state, thread)) state.memory.retire(thread);
   state.memory.forget_the_past();
 }
 
-/// The last load of the thread's next action, if that only loads and changes nothing even when it sees the newest stores.
+/// The last load of the thread's next action, if that only loads and changes nothing even when it sees the newest
+/// stores.
 const Operation* Machine::failed_poll(const State& state, int thread) {
   Automaton& automaton = automata_[thread];
   int at = state.nodes[thread];
@@ -86,11 +87,12 @@ std::optional<Violation> Machine::failure(const State& state) {
   int running = 0;
   for (int t = 0; t < thread_count(); ++t) {
     const Progress& progress = node(state, t).progress;
-    if (progress.done != 0) continue;
+    if (has_ended(state, t)) continue;
     ++running;
     if (!state.memory.is_asleep(t) && failed_poll(state, t) == nullptr) continue;
     if (progress.awaits != 0 && progress.awaits <= sent) {
-      return Violation{Outcome::blocked, fmt::format("message {} is sent but {} in vain", progress.awaits, describe_wait(state, t))};
+      return Violation{Outcome::blocked,
+                       fmt::format("message {} is sent but {} in vain", progress.awaits, describe_wait(state, t))};
     }
     stuck.push_back(t);
   }
@@ -103,9 +105,13 @@ std::optional<Violation> Machine::failure(const State& state) {
   return violation;
 }
 
+bool Machine::has_ended(const State& state, int thread) const {
+  return node(state, thread).progress.done != 0 && !state.memory.is_asleep(thread);
+}
+
 bool Machine::is_complete(const State& state) const {
   for (int t = 0; t < thread_count(); ++t) {
-    if (node(state, t).progress.done == 0) return false;
+    if (!has_ended(state, t)) return false;
   }
   return true;
 }

@@ -61,6 +61,7 @@ class Machine {
   std::vector<Operation> orderings() const;
 
  private:
+  bool has_ended(const State& state, int thread) const;
   void check_shortcuts(const Operation& operation);
   const Operation* failed_poll(const State& state, int thread);
   std::string describe_wait(const State& state, int thread);

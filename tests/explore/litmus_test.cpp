@@ -26,9 +26,13 @@ struct Registers : Progress {
     return value;
   }
   std::uint64_t load(int at, std::memory_order order) { return keep(ModelMemory::load(words[at], order)); }
-  void store(int at, std::uint64_t value, std::memory_order order) const { ModelMemory::store(words[at], value, order); }
+  void store(int at, std::uint64_t value, std::memory_order order) const {
+    ModelMemory::store(words[at], value, order);
+  }
   void add(int at, std::memory_order order) const { ModelMemory::add(words[at], 1, order); }
-  void swap(int at, std::uint64_t from, std::uint64_t to) { keep(ModelMemory::compare_exchange(words[at], from, to, rlx)); }
+  void swap(int at, std::uint64_t from, std::uint64_t to) {
+    keep(ModelMemory::compare_exchange(words[at], from, to, rlx));
+  }
   void write(int at, std::uint64_t value) const { ModelMemory::write(words + at, &value, 8); }
   void read(int at) {
     std::uint64_t value = 0;
@@ -64,7 +68,9 @@ std::string results(const std::vector<Body>& bodies) {
   return found;
 }
 
-bool allows(const std::vector<Body>& bodies, std::string_view result) { return results(bodies).find(result) != std::string::npos; }
+bool allows(const std::vector<Body>& bodies, std::string_view result) {
+  return results(bodies).find(result) != std::string::npos;
+}
 
 TEST(Litmus, MessagePassing) {
   const auto with = [](std::memory_order store, std::memory_order load) {
@@ -101,7 +107,8 @@ TEST(Litmus, CoherenceOfOneWord) {
   const Body reads_twice = [](Registers& r) { r.load(X, rlx), r.load(X, rlx); };
   const auto stores = [](int value) -> Body { return [=](Registers& r) { r.store(X, value, rlx); }; };
   EXPECT_EQ(results({[](Registers& r) { r.store(X, 1, rlx), r.store(X, 2, rlx); }, reads_twice}), "00 01 02 11 12 22");
-  EXPECT_EQ(results({[](Registers& r) { r.store(X, 1, rlx), r.load(X, rlx); }, [](Registers& r) { r.store(X, 2, rlx), r.load(X, rlx); }}),
+  EXPECT_EQ(results({[](Registers& r) { r.store(X, 1, rlx), r.load(X, rlx); },
+                     [](Registers& r) { r.store(X, 2, rlx), r.load(X, rlx); }}),
             "11 12 22");
   EXPECT_EQ(results({[](Registers& r) { r.load(X, rlx), r.store(X, 1, rlx), r.load(X, rlx); }, stores(2)}), "01 02 21");
   const std::string two_readers = results({stores(1), stores(2), reads_twice, reads_twice});
@@ -117,9 +124,10 @@ TEST(Litmus, TwoWordsMayEachOrderTheOtherThreadsStoreFirst) {
 
 TEST(Litmus, WhatWasReadBeforeAReleaseIsPassedOn) {
   const auto with = [](std::memory_order store) {
-    return allows({[](Registers& r) { r.store(X, 1, rlx); }, [=](Registers& r) { r.load(X, rlx), r.store(Y, 1, store); },
-                   [](Registers& r) { r.load(Y, acq), r.load(X, rlx); }},
-                  "110");
+    return allows(
+        {[](Registers& r) { r.store(X, 1, rlx); }, [=](Registers& r) { r.load(X, rlx), r.store(Y, 1, store); },
+         [](Registers& r) { r.load(Y, acq), r.load(X, rlx); }},
+        "110");
   };
   EXPECT_TRUE(with(rlx));
   EXPECT_FALSE(with(rel));
@@ -152,7 +160,8 @@ TEST(Litmus, OnlyUpdatesContinueAReleaseSequence) {
 
 TEST(Litmus, LoadBufferingIsLeftOut) {
   // C++ also allows "11". docs/protocols.md states this limit.
-  EXPECT_EQ(results({[](Registers& r) { r.load(X, rlx), r.store(Y, 1, rlx); }, [](Registers& r) { r.load(Y, rlx), r.store(X, 1, rlx); }}),
+  EXPECT_EQ(results({[](Registers& r) { r.load(X, rlx), r.store(Y, 1, rlx); },
+                     [](Registers& r) { r.load(Y, rlx), r.store(X, 1, rlx); }}),
             "00 01 10");
 }
 
@@ -162,11 +171,17 @@ TEST(Litmus, UnorderedPlainAccessesRace) {
   const Body stores = [](Registers& r) { r.store(X, 1, rel); };
   const Body loads = [](Registers& r) { r.load(X, acq); };
   const auto in_turn = [](const Body& first, const Body& second, std::memory_order store, std::memory_order load) {
-    return results({[=](Registers& r) { first(r), r.store(Y, 1, store); }, [=](Registers& r) {
+    return results({[=](Registers& r) { first(r), r.store(Y, 1, store); },
+                    [=](Registers& r) {
                       if (r.load(Y, load) == 1) second(r);
                     }});
   };
-  for (const auto& [first, second] : {std::pair(writes, reads), {reads, writes}, {writes, writes}, {writes, loads}, {stores, reads}, {loads, writes}}) {
+  for (const auto& [first, second] : {std::pair(writes, reads),
+                                      {reads, writes},
+                                      {writes, writes},
+                                      {writes, loads},
+                                      {stores, reads},
+                                      {loads, writes}}) {
     EXPECT_NE(in_turn(first, second, rel, acq), "race");
     EXPECT_EQ(in_turn(first, second, rlx, acq), "race");
     EXPECT_EQ(in_turn(first, second, rel, rlx), "race");
@@ -175,7 +190,8 @@ TEST(Litmus, UnorderedPlainAccessesRace) {
 }
 
 TEST(Litmus, AWriteAfterAReleaseIsNotCovered) {
-  EXPECT_EQ(results({[](Registers& r) { r.store(Y, 1, rel), r.write(X, 1); }, [](Registers& r) {
+  EXPECT_EQ(results({[](Registers& r) { r.store(Y, 1, rel), r.write(X, 1); },
+                     [](Registers& r) {
                        if (r.load(Y, acq) == 1) r.read(X);
                      }}),
             "race");
@@ -184,9 +200,7 @@ TEST(Litmus, AWriteAfterAReleaseIsNotCovered) {
 TEST(Litmus, AFutexWaitSeesTheNewestValue) {
   const auto word = [](Registers& r) -> std::uint32_t& { return *reinterpret_cast<std::uint32_t*>(r.words); };
   const Body sleeps = [&](Registers& r) { ModelMemory::sleep(word(r), 0, {}), r.keep(1); };
-  EXPECT_EQ(results({[&](Registers& r) { r.store(X, 1, rlx), ModelMemory::wake(word(r)); },
-                     [&](Registers& r) { sleeps(r), ModelMemory::fence(rlx); }}),
-            "1");
+  EXPECT_EQ(results({[&](Registers& r) { r.store(X, 1, rlx), ModelMemory::wake(word(r)); }, sleeps}), "1");
   EXPECT_EQ(results({[&](Registers& r) { ModelMemory::wake(word(r)), r.store(X, 1, rlx); }, sleeps}), "lost_wakeup");
 }
 

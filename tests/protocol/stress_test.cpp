@@ -62,14 +62,20 @@ std::size_t length_of(std::uint64_t step) {
   return dice / 64 % (dice % 64 == 0 ? kCapacity + 1 : 40);
 }
 
-std::byte byte_of(std::uint64_t dice, std::size_t index) { return static_cast<std::byte>((dice >> (index % 8 * 8)) + index); }
+std::byte byte_of(std::uint64_t dice, std::size_t index) {
+  return static_cast<std::byte>((dice >> (index % 8 * 8)) + index);
+}
 
 /// The run straddles step 2^32.
 template <class P>
 void stress_fifo() {
   const std::shared_ptr<Shared> shared = map_shared();
   const std::uint64_t first = kWrap - kMessages / 2 / 256 * 256;
-  FifoEnd end{.memory = shared->fifo, .slots = kSlots, .slot_stride = P::slot_stride(kCapacity), .step = first, .known_head = first};
+  FifoEnd end{.memory = shared->fifo,
+              .slots = kSlots,
+              .slot_stride = P::slot_stride(kCapacity),
+              .step = first,
+              .known_head = first};
   end.head() = first;
   testing::in_processes(2, [&](int side) {
     std::vector<std::byte> staging(kCapacity + 16);
@@ -78,14 +84,15 @@ void stress_fifo() {
       const std::size_t bytes = length_of(step);
       const std::uint64_t dice = hash_values(step, 1), stamp = step / 1000;
       if (side == 0) {
-        await(shared->sides[0].bell, 2000, [&] { return P::has_credit(end); });
+        await(shared->sides[0].bell, 300, [&] { return P::has_credit(end); });
         for (std::size_t i = 0; i < bytes; ++i) P::outbox(end, bytes)[i] = byte_of(dice, i);
         P::send(end, bytes, stamp);
       } else {
         Arrival arrival = Arrival::none;
-        await(shared->sides[1].bell, 2000, [&] { return (arrival = P::poll(end, bytes, stamp)) != Arrival::none; });
+        await(shared->sides[1].bell, 300, [&] { return (arrival = P::poll(end, bytes, stamp)) != Arrival::none; });
         ASSERT_TRUE(arrival == Arrival::ready) << "step " << step;
-        for (std::size_t i = 0; i < bytes; ++i) ASSERT_TRUE(P::inbox(end, bytes)[i] == byte_of(dice, i)) << "step " << step;
+        for (std::size_t i = 0; i < bytes; ++i)
+          ASSERT_TRUE(P::inbox(end, bytes)[i] == byte_of(dice, i)) << "step " << step;
         P::release(end);
       }
       ring(shared->sides[1 - side].bell);
@@ -128,7 +135,8 @@ template <class P>
 void expect_foreign_stamp_seen() {
   const std::shared_ptr<Shared> shared = map_shared();
   std::vector<std::byte> staging(kCapacity + 16);
-  FifoEnd sender{.memory = shared->fifo, .staging = staging.data(), .slots = kSlots, .slot_stride = P::slot_stride(kCapacity)};
+  FifoEnd sender{
+      .memory = shared->fifo, .staging = staging.data(), .slots = kSlots, .slot_stride = P::slot_stride(kCapacity)};
   FifoEnd receiver = sender;
   EXPECT_TRUE(P::poll(receiver, 8, 7) == Arrival::none);
   P::send(sender, 8, 7);
