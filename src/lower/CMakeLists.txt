@@ -1,4 +1,1 @@
-file(GLOB_RECURSE present CONFIGURE_DEPENDS *.cpp)
-if(present)
-  interlock_module(lower USES kernel)
-endif()
+interlock_module(lower USES kernel compute)
