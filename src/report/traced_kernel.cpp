@@ -16,7 +16,13 @@ class OpDescriber {
 
   trace::OpInfo describe(const Lane& lane, const Op& op) {
     const bool syncs = op.kind >= OpKind::signal && op.kind <= OpKind::await;
-    return {name(op), kernel_.where(lane, op), !syncs, op.kind == OpKind::matmul, ports(lane, op)};
+    return {name(op),
+            kernel_.where(lane, op),
+            !syncs,
+            op.kind == OpKind::matmul,
+            ports(lane, op),
+            regions(lane.reads(op)),
+            regions(lane.writes(op))};
   }
 
  private:
@@ -27,10 +33,18 @@ class OpDescriber {
   std::string name(const Op& op) const {
     constexpr const char* functions[] = {"add", "subtract", "multiply", "min", "max", "cast", "matmul"};
     if (op.kind == OpKind::reduce && op.object != kNone) {
-      return functions[static_cast<int>(kernel_.arithmetic[op.object].function)];
+      const Arithmetic& arithmetic = kernel_.arithmetic[op.object];
+      const bool copies = arithmetic.function == Arithmetic::Function::cast && arithmetic.source == arithmetic.result;
+      return copies ? "copy" : functions[static_cast<int>(arithmetic.function)];
     }
     if (op.kind != OpKind::recv) return std::string(name_of(op.kind));
     return fmt::format("recv{}{}", op.read_count != 0 ? "+reduce" : "", op.forward_peer != kNoRank ? "+send" : "");
+  }
+
+  std::string regions(std::span<const Region> list) const {
+    std::string text;
+    for (const Region& region : list) text += (text.empty() ? "" : "; ") + kernel_.describe(region);
+    return text;
   }
 
   trace::Port channel(bool out, int peer, int number) {
@@ -40,19 +54,20 @@ class OpDescriber {
   trace::Port flag(bool out, int rank, int index) const {
     return {Kind::flag, out, real(rank), index, 0, kernel_.flags[index]};
   }
-  trace::Port semaphore(bool out, int rank, int index) const {
-    return {Kind::semaphore, out, real(rank), index, 0, kernel_.semaphores[index].name};
+  trace::Port semaphore(bool out, int rank, int index, std::int64_t amount) const {
+    return {Kind::semaphore, out, real(rank), index, 0, kernel_.semaphores[index].name, amount};
   }
 
   std::vector<trace::Port> ports(const Lane& lane, const Op& op) {
     std::vector<trace::Port> list;
-    if (op.kind == OpKind::signal) list.push_back(semaphore(true, op.peer, op.object));
-    if (op.kind == OpKind::wait) list.push_back(semaphore(false, lane.rank, op.object));
+    const std::int64_t moved = op.kind == OpKind::dma ? kernel_.length(lane.reads(op)[0]) : 0;
+    if (op.kind == OpKind::signal) list.push_back(semaphore(true, op.peer, op.object, op.amount));
+    if (op.kind == OpKind::wait) list.push_back(semaphore(false, lane.rank, op.object, op.consume ? op.amount : 0));
     if (op.kind == OpKind::set) list.push_back(flag(true, op.peer, op.object));
     if (op.kind == OpKind::await) list.push_back(flag(false, lane.rank, op.object));
     if (op.kind == OpKind::dma && op.object != kNone)
-      list.push_back(semaphore(true, lane.writes(op)[0].rank, op.object));
-    if (op.kind == OpKind::dma && op.second != kNone) list.push_back(semaphore(true, lane.rank, op.second));
+      list.push_back(semaphore(true, lane.writes(op)[0].rank, op.object, moved));
+    if (op.kind == OpKind::dma && op.second != kNone) list.push_back(semaphore(true, lane.rank, op.second, moved));
     if (op.kind == OpKind::send) list.push_back(channel(true, op.peer, op.object));
     if (op.kind == OpKind::recv) list.push_back(channel(false, op.peer, op.object));
     if (op.kind == OpKind::recv && op.forward_peer != kNoRank)
@@ -77,6 +92,9 @@ std::uint32_t TracedKernel::describe() const {
     if ((ranks_.empty() ? lane.rank : ranks_[lane.rank]) != member_.rank) continue;
     trace::LaneInfo described{lane.name.empty() ? fmt::format("lane {}", info.lanes.size()) : lane.name};
     for (const Op& op : lane.ops) described.ops.push_back(describer.describe(lane, op));
+    described.task = info.tasks && std::all_of(described.ops.begin(), described.ops.end(), [](const trace::OpInfo& op) {
+                       return op.ports.empty() || op.is_flag();
+                     });
     info.lanes.emplace(index, std::move(described));
   }
   // Of two threads that get here at once, both use the first one's number.

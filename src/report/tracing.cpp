@@ -7,8 +7,10 @@
 #include <mutex>
 
 #include "interlock/trace.hpp"
+#include "report/trace/writers.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
+#include "support/hash.hpp"
 #include "support/sizes.hpp"
 #include "support/text.hpp"
 #include "trace/session.hpp"
@@ -49,13 +51,30 @@ std::string prepare_trace_folder(const std::string& folder) {
   return path.string();
 }
 
+void begin_recording(const std::string& folder, const TraceOptions& options) {
+  const std::size_t capacity = trace_capacity(options);
+  const TraceFormat format =
+      options.format
+          ? *options.format
+          : trace_format_named(environment("INTERLOCK_TRACE_FORMAT").value_or("perfetto"), "INTERLOCK_TRACE_FORMAT: ");
+  const std::string path = prepare_trace_folder(folder);
+  trace::start({path, capacity, [path, format](const std::string& part) { report::merge_run_of(path, part, format); }});
+}
+
+// INTERLOCK_TRACE acts when it changes, so that it does not undo what start_trace() and stop_trace() did.
+std::atomic<std::uint64_t> followed_setting{0};
+std::atomic<bool> recording_by_setting{false};
+
+std::uint64_t setting_hash(const std::optional<std::string>& setting) { return setting ? hash_text(*setting) : 0; }
+
 }  // namespace
 
 TraceFormat parse_trace_format(std::string_view name) { return trace_format_named(name, ""); }
 
 void start_trace(const std::string& folder, const TraceOptions& options) {
-  const std::size_t capacity = trace_capacity(options);
-  trace::start({prepare_trace_folder(folder), capacity, [](const std::string&) {}});
+  begin_recording(folder, options);
+  followed_setting = setting_hash(environment("INTERLOCK_TRACE"));
+  recording_by_setting = false;
 }
 
 void stop_trace() { trace::stop(); }
@@ -68,7 +87,20 @@ std::optional<std::string> trace_folder() {
 }
 
 void report::follow_trace_environment() {
-  if (const auto folder = environment("INTERLOCK_TRACE"); folder && !trace::folder()) start_trace(*folder);
+  const auto setting = environment("INTERLOCK_TRACE");
+  const std::uint64_t hash = setting_hash(setting);
+  if (followed_setting == hash) return;
+  // Threads that are ranks get here together, and none may launch before the recording has begun.
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (followed_setting == hash) return;
+  if (setting && *setting != "0" && *setting != "off") {
+    begin_recording(*setting == "1" ? "interlock-trace" : *setting, {});
+    recording_by_setting = true;
+  } else if (recording_by_setting.exchange(false)) {
+    trace::stop();
+  }
+  followed_setting = hash;
 }
 
 }  // namespace interlock

@@ -8,9 +8,9 @@
 namespace interlock::trace {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, group, rank, ranks, host, clock_offset_ns)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Port, kind, out, peer, object, ordinal, name)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpInfo, name, source, works, matrix, ports)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneInfo, name, ops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Port, kind, out, peer, object, ordinal, name, amount)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpInfo, name, source, works, matrix, ports, reads, writes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneInfo, name, ops, task)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelInfo, name, member, stream, tasks, lanes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PartHeader, host, process, started_wall_ns, written_wall_ns, written_ns, groups)
 
@@ -23,7 +23,8 @@ constexpr int kPartVersion = 1;
 constexpr int kMostRanks = 1 << 15;  // Event::peer holds no more.
 constexpr int kDeepestJson = 16;
 // Sums and differences of a few such times cannot overflow.
-constexpr std::int64_t kLatestNs = std::int64_t{1} << 59;
+constexpr std::int64_t kLatestNs = std::int64_t{1} << 58;  // Nine years after a host has started.
+constexpr std::int64_t kLatestWallNs = std::int64_t{1} << 62;
 
 std::string line_of(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'; }
 
@@ -53,7 +54,7 @@ bool is_valid(const KernelInfo& kernel) {
   for (const auto& [index, lane] : kernel.lanes) {
     for (const OpInfo& op : lane.ops) {
       for (const Port& port : op.ports) {
-        if (port.kind > Port::Kind::semaphore) return false;
+        if (port.kind > Port::Kind::semaphore || port.amount < 0) return false;
       }
     }
   }
@@ -113,7 +114,7 @@ PartHeader decode_part_header(std::string_view first_line, const std::string& pa
     reject("{}: the trace file has version {}, and this Interlock reads version {}", path, version, kPartVersion);
   }
   PartHeader header = json.get<PartHeader>();
-  if (!is_time(header.written_ns) || header.started_wall_ns < 0 || header.written_wall_ns < 0) {
+  if (!is_time(header.written_ns) || header.written_wall_ns < 0 || header.written_wall_ns > kLatestWallNs) {
     damaged(path, "its times are not valid");
   }
   return header;

@@ -20,6 +20,7 @@ struct Port {
   int object = 0;
   int ordinal = 0;  ///< A message's place among those on its channel in one pass.
   std::string name;
+  std::int64_t amount = 0;  ///< What it adds to, or takes from, a semaphore.
 };
 
 struct OpInfo {
@@ -28,11 +29,16 @@ struct OpInfo {
   bool works = false;  ///< It moves or computes data, rather than synchronising.
   bool matrix = false;
   std::vector<Port> ports;
+  std::string reads;
+  std::string writes;
+
+  bool is_flag() const { return !ports.empty() && ports[0].kind == Port::Kind::flag; }
 };
 
 struct LaneInfo {
   std::string name;
   std::vector<OpInfo> ops;
+  bool task = false;  ///< A tile's arithmetic, shown as one.
 };
 
 /// What one rank runs of a kernel.
@@ -41,7 +47,7 @@ struct KernelInfo {
   Member member;
   /// Sets a point-to-point kernel's sequence numbers apart from the collectives' (0) and from other pairs'.
   std::uint64_t stream = 0;
-  bool tasks = false;  ///< Its lanes are tile tasks, which any thread may take.
+  bool tasks = false;  ///< It is a tile program, whose flags only join its tasks.
   std::map<int, LaneInfo> lanes;
 };
 

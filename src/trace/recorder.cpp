@@ -34,6 +34,7 @@ struct Recording {
   std::vector<std::shared_ptr<Ring>> rings;
   std::uint64_t written_events = 0;
   std::string failure;
+  std::string name;
 };
 
 struct Recorder {
@@ -62,7 +63,7 @@ void after_fork() {
 
 void after_fork_in_child() {
   Recorder& state = recorder();
-  if (state.current) state.current = Recording{state.current->settings};
+  if (state.current) state.current = Recording{state.current->settings, state.current->started_wall_ns};
   state.memberships = 0;
   ++generation;
   after_fork();
@@ -146,7 +147,9 @@ void write_part(Recorder& state, std::string_view failure) {
   const Part part = snapshot(state);
   lock.unlock();
   const PartHeader& header = part.header;
-  const std::string name = fmt::format("{}-{}{}", header.started_wall_ns, header.process, kPartSuffix);
+  // Containers share host names and process numbers, but not this time.
+  if (current.name.empty()) current.name = fmt::format("{}-{}{}", header.written_wall_ns, header.process, kPartSuffix);
+  const std::string& name = current.name;
   write_file(fmt::format("{}/{}/{}", current.settings.folder, kPartsFolder, name), encode_part(part));
   current.settings.merge(name);
   current.written_events = count;
@@ -193,7 +196,12 @@ void stop() {
   Recorder& state = recorder();
   const std::lock_guard lock(state.writing);
   recording = false;
-  write_part(state, {});
+  try {
+    write_part(state, {});
+  } catch (...) {
+    replace_recording(state, std::nullopt);
+    throw;
+  }
   replace_recording(state, std::nullopt);
 }
 
