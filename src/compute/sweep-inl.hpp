@@ -8,7 +8,7 @@ using Narrow = hn::Full128<std::uint8_t>;
 constexpr std::size_t wide_bytes = hn::MaxLanes(Wide());
 constexpr std::size_t narrow_bytes = 16;
 /// Below this, aligning the stores costs more than it saves.
-constexpr std::size_t least_aligned_bytes = 1024;
+constexpr std::size_t least_aligned_bytes = 2048;
 
 HWY_INLINE const std::uint8_t* raw(const std::byte* pointer) { return reinterpret_cast<const std::uint8_t*>(pointer); }
 HWY_INLINE std::uint8_t* raw(std::byte* pointer) { return reinterpret_cast<std::uint8_t*>(pointer); }
@@ -42,8 +42,16 @@ struct BothEnds {
   }
 };
 
-template <class A, class Place>
-HWY_INLINE auto gather(const Operands& operands, Place place) {
+/// The commonest operands, in a form that stays in registers.
+struct FewOperands {
+  static constexpr int source_count = 2;  // A copy ignores the second.
+  static constexpr int divisor = 1;
+  const std::byte* sources[2];
+  std::byte* destinations[2];
+};
+
+template <class A, class O, class Place>
+HWY_INLINE auto gather(const O& operands, Place place) {
   auto total = A::widen(place.load(operands.sources[0]));
   if constexpr (A::combines) {
     for (int i = 1; i < operands.source_count; ++i)
@@ -61,9 +69,23 @@ HWY_INLINE void scatter(const Operands& operands, Place place, V v) {
   for (int i = 1; i < operands.destination_count; ++i) place.store(v, operands.destinations[i]);
 }
 
-template <class A, class Place>
-HWY_INLINE void sweep_one(const Operands& operands, Place place) {
+template <class V, class Place>
+HWY_INLINE void scatter(const FewOperands& operands, Place place, V v) {
+  place.store(v, operands.destinations[0]);
+  if (operands.destinations[1] != nullptr) place.store(v, operands.destinations[1]);
+}
+
+template <class A, class O, class Place>
+HWY_INLINE void sweep_one(const O& operands, Place place) {
   scatter(operands, place, gather<A>(operands, place));
+}
+
+template <class A, class D, class O>
+HWY_INLINE void sweep_singly(const O& operands, std::size_t bytes) {
+  const VectorAt<D> last{bytes - hn::Lanes(D())};
+  const auto tail = gather<A>(operands, last);
+  for (std::size_t at = 0; at < last.offset; at += hn::Lanes(D())) sweep_one<A>(operands, VectorAt<D>{at});
+  scatter(operands, last, tail);
 }
 
 /// Four vectors at a time, which hides the walk over the lists of sources and destinations.
@@ -141,13 +163,15 @@ HWY_NOINLINE void sweep_wide(const Operands& shared) {
 template <class A>
 HWY_INLINE void sweep(const Operands& operands) {
   const std::size_t bytes = operands.bytes;
-  if (bytes >= wide_bytes) return sweep_wide<A>(operands);
-  if (bytes >= narrow_bytes) {
-    const VectorAt<Narrow> last{bytes - narrow_bytes};
-    const auto tail = gather<A>(operands, last);
-    for (std::size_t at = 0; at < last.offset; at += narrow_bytes) sweep_one<A>(operands, VectorAt<Narrow>{at});
-    return scatter(operands, last, tail);
+  if (bytes >= wide_bytes) {
+    const bool few = operands.source_count <= 2 && operands.destination_count <= 2 && operands.divisor == 1;
+    if (!few || bytes >= least_aligned_bytes) return sweep_wide<A>(operands);
+    const FewOperands held{
+        {operands.sources[0], operands.sources[A::combines ? 1 : 0]},
+        {operands.destinations[0], operands.destination_count == 2 ? operands.destinations[1] : nullptr}};
+    return sweep_singly<A, Wide>(held, bytes);
   }
+  if (bytes >= narrow_bytes) return sweep_singly<A, Narrow>(operands, bytes);
   if (bytes >= 8) return sweep_one<A>(operands, BothEnds<std::uint64_t>{bytes - 8});
   if constexpr (A::element_bytes <= 4) {
     if (bytes >= 4) return sweep_one<A>(operands, BothEnds<std::uint32_t>{bytes - 4});

@@ -110,7 +110,7 @@ TEST(Reduce, EveryTargetMatchesTheReferenceAtAnySizeAndAlignment) {
   std::mt19937_64 random(1);
   for_each_reduction([&](DataType type, ReduceOp op) {
     for (std::size_t round = 0; round < 110 && !HasFailure(); ++round) {
-      const std::size_t count = round < 70 ? round : random() % (round < 85 ? 1024 : 4500) / size_of(type);
+      const std::size_t count = round < 70 ? round : random() % (round < 85 ? 2048 : 6000) / size_of(type);
       std::vector<Bytes> sources(1 + random() % 4);
       for (Bytes& source : sources) source = awkward_elements(type, count, random);
       Layout layout;
