@@ -1,7 +1,9 @@
 // Start-up: ranks find each other and learn who shares a host.
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -17,6 +19,8 @@ struct Rendezvous {
   int ranks = 1;
   AllGather all_gather;
   std::chrono::milliseconds timeout{0};
+  /// The token that admitted the ranks, if any. It is mixed into the rails' token, which crosses the all-gather.
+  std::array<std::uint8_t, 32> secret{};
 };
 
 /// `while_waiting` may be empty; otherwise it is called a few times a second during waits, and may throw.

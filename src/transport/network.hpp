@@ -6,6 +6,8 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "interlock/error.hpp"
 #include "transport/bootstrap.hpp"
@@ -53,6 +55,14 @@ struct NetworkEvents {
   std::function<void(int peer, const Error& cause)> lost;
 };
 
+/// One pairing of this host's rail with a peer's.
+struct RailReport {
+  std::string name;  ///< Such as "eth0 (10.0.0.1 to 10.0.0.2)".
+  bool up = false;
+  std::uint64_t sent_bytes = 0;
+  std::string trouble;  ///< Why it is not up.
+};
+
 class Network {
  public:
   /// Delivers what was sent, within a bounded time, then closes.
@@ -70,6 +80,8 @@ class Network {
 
   /// A reliable message of at most 4 KiB outside any channel, for news of calls and failures. From any thread.
   virtual void send_notice(int peer, std::span<const std::byte> notice) = 0;
+
+  virtual std::vector<RailReport> rails_to(int peer) = 0;
 };
 
 /// Collective over all ranks; called only when there are several hosts.

@@ -1,1 +1,1 @@
-interlock_test(transport USES transport)
+interlock_test(transport USES transport LINKS rapidcheck)

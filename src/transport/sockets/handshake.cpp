@@ -40,6 +40,8 @@ Token random_token() {
 
 Token token_from_text(std::string_view secret) { return keyed_hash({}, secret.data(), secret.size()); }
 
+Token combine_tokens(const Token& a, const Token& b) { return keyed_hash(a, b.data(), b.size()); }
+
 std::string socket_name_of(const Token& token) {
   constexpr std::string_view kPurpose = "socket name";
   const Token hash = keyed_hash(token, kPurpose.data(), kPurpose.size());

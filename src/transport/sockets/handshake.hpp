@@ -14,6 +14,7 @@ using Token = std::array<std::uint8_t, 32>;
 
 Token random_token();
 Token token_from_text(std::string_view secret);
+Token combine_tokens(const Token& a, const Token& b);
 /// A name for an abstract socket that is the same for all who hold the token, and does not give it away.
 std::string socket_name_of(const Token& token);
 

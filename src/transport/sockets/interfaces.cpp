@@ -8,6 +8,7 @@
 #include <bit>
 #include <memory>
 
+#include "interlock/scheduler.hpp"
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/sizes.hpp"
@@ -155,8 +156,8 @@ std::vector<Interface> survey_interfaces() {
                                              : pick_listed(list_devices(), setting);
   int used = 0;
   for (Interface& interface : interfaces) {
-    if (interface.skipped.empty() && ++used > kMaxInterfaces) {
-      interface.skipped = fmt::format("beyond the limit of {} rails", kMaxInterfaces);
+    if (interface.skipped.empty() && ++used > kMaxRails) {
+      interface.skipped = fmt::format("beyond the limit of {} rails", kMaxRails);
     }
   }
   return interfaces;

@@ -8,8 +8,6 @@
 
 namespace interlock::transport {
 
-inline constexpr int kMaxInterfaces = 16;
-
 struct Interface {
   std::string name;
   Address v4;  ///< Either may be empty.

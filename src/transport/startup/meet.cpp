@@ -227,7 +227,7 @@ Rendezvous meet(const UniqueId& id, int rank, int ranks, std::chrono::millisecon
   const auto all_gather = [client](const void* mine, void* all, std::size_t bytes) {
     client->all_gather(mine, all, bytes);
   };
-  return {rank, ranks, all_gather, timeout};
+  return {rank, ranks, all_gather, timeout, place.token};
 }
 
 }  // namespace interlock::transport

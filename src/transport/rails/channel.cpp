@@ -1,0 +1,134 @@
+#include "transport/rails/channel.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "support/sizes.hpp"
+
+namespace interlock::transport {
+namespace {
+
+std::size_t slot_stride(const ChannelId& id) { return round_up(std::max(id.slot_bytes, 1U), 128); }
+
+std::byte* slot_data(const LazyMemory& memory, const ChannelId& id, std::uint64_t sequence) {
+  return memory.data() + sequence % id.slots * slot_stride(id);
+}
+
+}  // namespace
+
+LazyMemory::LazyMemory(std::size_t bytes) : bytes_(bytes) {
+  void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) fail_errno("map " + format_size(bytes) + " for a channel");
+  ::madvise(memory, bytes, MADV_NOHUGEPAGE);  // Else one small message would cost a whole huge page.
+  data_ = static_cast<std::byte*>(memory);
+}
+
+LazyMemory::~LazyMemory() { ::munmap(data_, bytes_); }
+
+Outbound::Outbound(ChannelOwner& owner, const ChannelId& id)
+    : owner_(owner), id_(id), memory_(id.slots * slot_stride(id)) {}
+
+std::byte* Outbound::reserve() {
+  const std::uint64_t sequence = sent_.load(std::memory_order_relaxed);
+  return sequence - credited_.load() < id_.slots ? slot_data(memory_, id_, sequence) : nullptr;
+}
+
+void Outbound::send(std::size_t bytes, std::uint64_t stamp) {
+  const std::byte* data = reserve();
+  if (data == nullptr || bytes > id_.slot_bytes) fail(ErrorCode::internal, "a message of {} bytes has no slot", bytes);
+  const std::uint64_t sequence = sent_.load(std::memory_order_relaxed);
+  sent_.store(sequence + 1, std::memory_order_relaxed);
+  const auto length = static_cast<std::uint32_t>(bytes);
+  owner_.send_message({{.kind = FrameKind::stripe,
+                        .bytes = length,
+                        .channel = id_,
+                        .sequence = sequence,
+                        .stamp = stamp,
+                        .message_bytes = length},
+                       data});
+}
+
+void Outbound::credit(std::uint64_t consumed) {
+  if (consumed > sent_.load(std::memory_order_relaxed)) reject_frame("it credits a message that was never sent");
+  if (consumed > credited_.load(std::memory_order_relaxed)) credited_.store(consumed);
+}
+
+/// Starts as all zeros. Sequence numbers are stored plus one.
+struct Inbound::Slot {
+  std::uint64_t whole;  // Read by the consumer, atomically.
+  std::uint64_t filling;
+  NetworkMessage message;
+  std::uint32_t arrived_bytes;
+  std::uint32_t stripe_count;
+  struct {
+    std::uint32_t offset, bytes;
+  } stripes[kMaxRails];
+};
+
+Inbound::Inbound(ChannelOwner& owner, const ChannelId& id)
+    : owner_(owner), id_(id), memory_(id.slots * slot_stride(id)), slots_(id.slots * sizeof(Slot)) {}
+
+Inbound::Slot& Inbound::slot_of(std::uint64_t sequence) const {
+  return reinterpret_cast<Slot*>(slots_.data())[sequence % id_.slots];
+}
+
+const NetworkMessage* Inbound::peek() {
+  const std::uint64_t sequence = consumed_.load(std::memory_order_relaxed);
+  Slot& slot = slot_of(sequence);
+  return std::atomic_ref(slot.whole).load() == sequence + 1 ? &slot.message : nullptr;
+}
+
+void Inbound::release() {
+  consumed_.store(consumed_.load(std::memory_order_relaxed) + 1, std::memory_order_release);
+  owner_.on_release(*this);
+}
+
+std::byte* Inbound::place_for(const FrameHeader& stripe) {
+  const std::uint64_t consumed = consumed_.load(std::memory_order_acquire);
+  if (stripe.sequence < consumed) return nullptr;
+  if (stripe.sequence - consumed >= id_.slots) reject_frame("it was sent without credit");
+  Slot& slot = slot_of(stripe.sequence);
+  std::byte* data = slot_data(memory_, id_, stripe.sequence);
+  if (slot.filling != stripe.sequence + 1) {
+    slot.filling = stripe.sequence + 1;
+    slot.message = {data, stripe.message_bytes, stripe.stamp};
+    slot.arrived_bytes = slot.stripe_count = 0;
+  }
+  if (slot.message.bytes != stripe.message_bytes || slot.message.stamp != stripe.stamp) {
+    reject_frame("it disagrees with its message's other stripes");
+  }
+  for (const auto& other : std::span(slot.stripes, slot.stripe_count)) {
+    if (other.offset == stripe.offset && other.bytes == stripe.bytes) return nullptr;
+    if (other.offset < stripe.offset + stripe.bytes && stripe.offset < other.offset + other.bytes) {
+      reject_frame("it overlaps another stripe");
+    }
+  }
+  if (slot.stripe_count == kMaxRails) reject_frame("its message has too many stripes");
+  return data + stripe.offset;
+}
+
+bool Inbound::complete(const FrameHeader& stripe) {
+  if (place_for(stripe) == nullptr) return false;
+  Slot& slot = slot_of(stripe.sequence);
+  slot.stripes[slot.stripe_count++] = {stripe.offset, stripe.bytes};
+  slot.arrived_bytes += stripe.bytes;
+  begun_ = std::max(begun_, stripe.sequence + 1);
+  if (slot.arrived_bytes < slot.message.bytes) return false;
+  std::atomic_ref(slot.whole).store(slot.filling);
+  return true;
+}
+
+bool Inbound::credit_is_urgent() const {
+  const std::uint64_t owed = consumed_.load(std::memory_order_relaxed) - announced_;
+  return owed > 0 && (2 * owed >= id_.slots || begun_ >= announced_ + id_.slots);
+}
+
+std::optional<Frame> Inbound::take_credit() {
+  const std::uint64_t consumed = consumed_.load(std::memory_order_acquire);
+  if (std::exchange(announced_, consumed) == consumed) return std::nullopt;
+  return Frame{{.kind = FrameKind::credit, .channel = id_, .sequence = consumed}};
+}
+
+}  // namespace interlock::transport

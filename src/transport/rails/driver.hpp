@@ -1,0 +1,66 @@
+// The interface to a kind of network. A driver only opens streams; framing, striping and failover lie above it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "transport/sockets/address.hpp"
+#include "transport/sockets/stream.hpp"
+
+namespace interlock::transport {
+
+/// How to reach one rail of one rank. Ranks exchange these at start-up.
+struct RailCard {
+  std::array<char, 32> name{};
+  Address v4;  ///< Both are empty on a fabric without IP addresses.
+  Address v6;
+  std::array<std::uint8_t, 64> fabric_address{};
+
+  std::string name_text() const { return std::string(name.data(), name.size()).c_str(); }
+  const Address& address(int version) const { return version == 4 ? v4 : v6; }
+};
+
+/// A rail of this rank paired with a rail of a peer.
+struct Path {
+  int local = 0;
+  int remote = 0;
+  int ip_version = 0;   ///< 0 on a fabric without IP addresses.
+  bool pinned = false;  ///< Traffic must leave by this rail, whatever the routing table prefers.
+  bool spare = false;   ///< Tried only if no other path connects.
+  friend bool operator==(const Path&, const Path&) = default;
+};
+
+/// Chosen by the driver's user, and never reused.
+using StreamId = std::uint64_t;
+/// Reported as ready when there may be a stream to accept.
+inline constexpr StreamId kListenerId = 0;
+
+/// One thread at a time calls a driver and its streams, which must not outlive it. Nothing blocks.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual const std::vector<RailCard>& cards() const = 0;
+  /// A failure shows as the stream's error.
+  virtual std::unique_ptr<Stream> dial(StreamId id, const Path& path, const RailCard& remote) = 0;
+  /// Null if no stream is waiting.
+  virtual std::unique_ptr<Stream> accept(StreamId id) = 0;
+  /// Tells the driver which path an accepted stream turned out to be.
+  virtual void assign(Stream& stream, const Path& path) = 0;
+
+  /// Adds the streams that may have become readable or writable since they last would have blocked. A caller that
+  /// will call again at once says `spinning`, and may be spared a system call.
+  virtual void poll(bool spinning, std::vector<StreamId>& ready) = 0;
+  /// Adds descriptors that become readable when poll() has news. Returns how long the caller may sleep on them.
+  virtual Clock::duration prepare_to_sleep(std::vector<int>& descriptors) = 0;
+};
+
+/// Listens on each of rail_interfaces().
+std::unique_ptr<Driver> open_tcp_driver();
+/// Loads libfabric. Throws ErrorCode::unsupported if it is missing, or has no usable provider.
+std::unique_ptr<Driver> open_fabric_driver();
+
+}  // namespace interlock::transport

@@ -1,0 +1,163 @@
+#include "transport/rails/link.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "trace/recorder.hpp"
+
+namespace interlock::transport {
+namespace {
+
+/// A header and a small payload come in one read. Longer payloads are read straight into their slots.
+constexpr std::size_t kStagingBytes = 16384;
+/// Backlog is known to within this much.
+constexpr std::uint64_t kAckEveryBytes = 65536;
+constexpr std::size_t kMaxWritePieces = 64;
+
+constexpr std::chrono::milliseconds kRateSampleTime{2};
+constexpr double kRateSampleWeight = 0.15;
+
+}  // namespace
+
+void RateMeter::on_delivery(std::size_t bytes, Clock::time_point queued, Clock::time_point now) {
+  bytes_ += static_cast<double>(bytes);
+  busy_ += now - std::max(queued, last_delivery_);
+  last_delivery_ = now;
+  if (busy_ < kRateSampleTime) return;
+  const double sample = bytes_ / std::chrono::duration<double>(busy_).count();
+  // A long sample is better evidence than a short one.
+  const double weight = std::min(0.5, kRateSampleWeight * (std::chrono::duration<double>(busy_) / kRateSampleTime));
+  rate_ = rate_ == 0 ? sample : rate_ + weight * (sample - rate_);
+  bytes_ = 0;
+  busy_ = {};
+}
+
+void RateMeter::forgive(double at_most) { rate_ = std::max(rate_, std::min(rate_ * 1.5, at_most)); }
+
+void Link::queue(Frame frame, bool timed) {
+  FrameHeader& header = frame.header;
+  queued_ += sizeof header + header.bytes;
+  header.acknowledged = taken_;
+  owes_ack_ = false;
+  if (timed || queued_ - std::max(prompt_end_, acknowledged_) >= kAckEveryBytes) {
+    header.wants_ack = 1;
+    prompt_end_ = queued_;
+  }
+  if (header.kind == FrameKind::stripe || header.kind == FrameKind::notice) payload_end_ = queued_;
+  frames_.push_back({std::move(frame), queued_, timed, timed || trace::enabled() ? Clock::now() : Clock::time_point{}});
+}
+
+void Link::beat(bool wants_ack) {
+  if (written_ < queued_ && !wants_ack) return;
+  queue({{.kind = FrameKind::heartbeat, .wants_ack = wants_ack}});
+  flush();
+}
+
+void Link::flush() {
+  while (written_ < queued_) {
+    iovec pieces[kMaxWritePieces];
+    std::size_t count = 0, offered = 0;
+    const auto offer = [&](const void* data, std::size_t bytes, std::uint64_t end) {
+      const std::size_t rest = end > written_ ? std::min<std::uint64_t>(bytes, end - written_) : 0;
+      if (rest > 0)
+        pieces[count++] = {const_cast<std::byte*>(static_cast<const std::byte*>(data)) + bytes - rest, rest};
+      offered += rest;
+    };
+    for (auto next = frames_.begin() + written_frames_; next != frames_.end() && count + 2 <= kMaxWritePieces; ++next) {
+      offer(&next->frame.header, sizeof(FrameHeader), next->end - next->frame.header.bytes);
+      offer(next->frame.payload, next->frame.header.bytes, next->end);
+    }
+    const std::size_t written = stream_->write({pieces, count});
+    on_written(written);
+    if (written < offered) return;
+  }
+}
+
+void Link::on_written(std::size_t bytes) {
+  written_ += bytes;
+  for (; written_frames_ < frames_.size() && frames_[written_frames_].end <= written_; ++written_frames_) {
+    const Queued& done = frames_[written_frames_];
+    if (!trace::enabled() || done.frame.header.kind != FrameKind::stripe || done.queued_at == Clock::time_point{})
+      continue;
+    trace::record_stripe(label_.rail, label_.rank, label_.peer, true, done.frame.header.bytes,
+                         std::chrono::nanoseconds(done.queued_at.time_since_epoch()).count(), trace::now());
+  }
+}
+
+void Link::receive(FrameSink& sink) {
+  std::byte staging[kStagingBytes];
+  for (bool more = true; more;) {
+    iovec pieces[2] = {{}, {staging, sizeof staging}};
+    if (std::byte* place = header_bytes_ == sizeof incoming_ ? payload_place(sink) : nullptr) {
+      pieces[0] = {place, incoming_.bytes - payload_bytes_};
+      pieces[1].iov_len = 4 * sizeof incoming_;  // What follows is probably long too, and better not copied.
+    }
+    const std::size_t got = stream_->read(std::span(pieces).subspan(pieces[0].iov_len == 0 ? 1 : 0));
+    read_ += got;
+    more = got == pieces[0].iov_len + pieces[1].iov_len;
+    const std::size_t direct = std::min(got, pieces[0].iov_len);
+    payload_bytes_ += direct;
+    if (direct > 0 && payload_bytes_ == incoming_.bytes) finish_frame(sink);
+    parse(sink, {staging, got - direct});
+  }
+  if (owes_ack_) queue({{.kind = FrameKind::heartbeat}});
+}
+
+void Link::parse(FrameSink& sink, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    std::size_t used = 0;
+    if (header_bytes_ < sizeof incoming_) {
+      used = std::min(bytes.size(), sizeof incoming_ - header_bytes_);
+      std::memcpy(reinterpret_cast<std::byte*>(&incoming_) + header_bytes_, bytes.data(), used);
+      header_bytes_ += used;
+      if (header_bytes_ < sizeof incoming_) return;
+      check_frame(incoming_);
+      acknowledge(incoming_.acknowledged);
+      notice_.resize(incoming_.kind == FrameKind::notice ? incoming_.bytes : 0);
+      incoming_since_ns_ = trace::enabled() ? trace::now() : 0;
+    } else {
+      used = std::min<std::size_t>(bytes.size(), incoming_.bytes - payload_bytes_);
+      if (std::byte* place = payload_place(sink)) std::memcpy(place, bytes.data(), used);
+      payload_bytes_ += used;
+    }
+    bytes = bytes.subspan(used);
+    if (payload_bytes_ == incoming_.bytes) finish_frame(sink);
+  }
+}
+
+std::byte* Link::payload_place(FrameSink& sink) {
+  std::byte* start = incoming_.kind == FrameKind::notice ? notice_.data() : sink.place_for(incoming_);
+  return start != nullptr ? start + payload_bytes_ : nullptr;
+}
+
+void Link::finish_frame(FrameSink& sink) {
+  taken_ += sizeof incoming_ + incoming_.bytes;
+  owes_ack_ = owes_ack_ || incoming_.wants_ack != 0;
+  header_bytes_ = payload_bytes_ = 0;
+  if (incoming_since_ns_ != 0 && incoming_.kind == FrameKind::stripe && trace::enabled()) {
+    trace::record_stripe(label_.rail, label_.rank, label_.peer, false, incoming_.bytes, incoming_since_ns_,
+                         trace::now());
+  }
+  sink.on_frame(incoming_, notice_);
+}
+
+void Link::acknowledge(std::uint64_t position) {
+  if (position < acknowledged_ || position > written_) reject_frame("it acknowledges bytes that were not sent");
+  acknowledged_ = position;
+  for (; !frames_.empty() && frames_.front().end <= position; --written_frames_) {
+    const Queued& done = frames_.front();
+    if (done.timed) meter_.on_delivery(done.frame.header.bytes, done.queued_at, Clock::now());
+    frames_.pop_front();
+  }
+}
+
+std::vector<Frame> Link::surrender() {
+  std::vector<Frame> frames;
+  for (Queued& queued : frames_) {
+    const FrameKind kind = queued.frame.header.kind;
+    if (kind != FrameKind::heartbeat && kind != FrameKind::farewell) frames.push_back(std::move(queued.frame));
+  }
+  return frames;
+}
+
+}  // namespace interlock::transport

@@ -1,0 +1,278 @@
+// Progress is made by whichever thread is free: the rank's own while it polls, else the network's.
+#include "transport/network.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "support/error.hpp"
+#include "support/log.hpp"
+#include "transport/rails/peer.hpp"
+#include "transport/sockets/background.hpp"
+
+namespace interlock::transport {
+namespace {
+
+/// The network's thread takes over once the rank has not polled for this long.
+constexpr std::chrono::milliseconds kTakeOverAfter{2};
+/// Closing gives up on a peer that has acknowledged nothing for this long, which allows for one failover.
+constexpr std::chrono::seconds kCloseTimeout{3};
+/// Streams that have not proved the token. Past this many, the oldest makes way.
+constexpr std::size_t kMaxStrangers = 256;
+constexpr std::chrono::seconds kStrangerTimeout{10};
+
+void sleep_on(std::span<const int> descriptors, Clock::duration limit) {
+  std::vector<pollfd> waits;
+  for (const int descriptor : descriptors) waits.push_back({descriptor, POLLIN, 0});
+  const timespec timeout{0, std::clamp<std::chrono::nanoseconds>(limit, {}, kTickPeriod).count()};
+  ::ppoll(waits.data(), waits.size(), &timeout, nullptr);
+}
+
+class RailNetwork final : public Network {
+ public:
+  RailNetwork(const Rendezvous& rendezvous, std::span<const int> hosts, NetworkEvents events)
+      : hosts_(hosts.begin(), hosts.end()), events_(std::move(events)) {
+    open_site(site_, rendezvous);
+    thread_ = start_background_thread("interlock-net", [this] { run(); });
+  }
+
+  ~RailNetwork() override {
+    if (owner_ != ::getpid()) {
+      // A fabric's objects belong to the parent, and closing them here would disturb it.
+      abandon_after_fork(thread_);
+      new std::tuple(std::move(peers_), std::move(strangers_), std::move(site_.planes));
+      return;
+    }
+    stopping_ = true;
+    bell_.ring();
+    thread_.join();
+    const std::lock_guard guard(site_.lock);
+    deliver_the_rest();
+    for (auto& [rank, peer] : peers_) peer.say_farewell();
+  }
+
+  NetworkSender& sender(const ChannelSpec& spec) override {
+    const std::lock_guard guard(site_.lock);
+    return use_peer(spec.peer).session().sender(id_of(spec));
+  }
+
+  NetworkReceiver& receiver(const ChannelSpec& spec) override {
+    const std::lock_guard guard(site_.lock);
+    return use_peer(spec.peer).session().receiver(id_of(spec));
+  }
+
+  void send_notice(int peer, std::span<const std::byte> notice) override {
+    const std::lock_guard guard(site_.lock);
+    use_peer(peer).session().send_notice(notice);
+  }
+
+  std::vector<RailReport> rails_to(int peer) override {
+    const std::lock_guard guard(site_.lock);
+    return use_peer(peer).report();
+  }
+
+  void poll() override {
+    polled_.store(true, std::memory_order_relaxed);
+    resting_.store(false, std::memory_order_relaxed);
+    std::unique_lock guard(site_.lock, std::try_to_lock);
+    if (!guard) return;
+    progress(true);
+    if (tick_due_.load(std::memory_order_relaxed)) tick_if_due();
+    tell(guard);
+  }
+
+  void rest() override {
+    wants_wake_ = true;
+    resting_ = true;
+    if (!listening_) bell_.ring();
+  }
+
+ private:
+  struct Stranger {
+    const Plane* plane;
+    std::unique_ptr<Stream> stream;
+    Handshake handshake;
+    Clock::time_point arrived;
+  };
+
+  static ChannelId id_of(const ChannelSpec& spec) {
+    if (!is_valid_shape(spec.slots, spec.slot_bytes)) {
+      fail(ErrorCode::unsupported,
+           "a channel between hosts cannot have {} slots of {} bytes; the limits are {} slots, "
+           "2 GiB a slot and 4 GiB in all",
+           spec.slots, spec.slot_bytes, kMaxSlots);
+    }
+    return {spec.key, static_cast<std::uint32_t>(spec.slots), static_cast<std::uint32_t>(spec.slot_bytes)};
+  }
+
+  bool is_remote(int rank) const {
+    return rank >= 0 && rank < std::ssize(hosts_) && hosts_[rank] != hosts_[site_.rank];
+  }
+
+  Peer& use_peer(int rank) {
+    if (!is_remote(rank)) fail(ErrorCode::internal, "rank {} is not on another host", rank);
+    const auto [place, is_new] = peers_.try_emplace(rank, site_, rank);
+    if (is_new) place->second.dial(Clock::now());
+    return place->second;
+  }
+
+  void progress(bool spinning) {
+    for (const Plane& plane : site_.planes) {
+      ready_.clear();
+      plane.driver->poll(spinning, ready_);
+      for (const StreamId id : ready_) {
+        if (const auto owner = site_.stream_owners.find(id); owner != site_.stream_owners.end()) {
+          owner->second->serve(id);
+        } else if (id == kListenerId) {
+          accept_all(plane);
+        } else {
+          question(id);
+        }
+      }
+    }
+  }
+
+  void accept_all(const Plane& plane) {
+    for (std::size_t accepted = 0; accepted < kMaxStrangers; ++accepted) {
+      std::unique_ptr<Stream> stream = plane.driver->accept(site_.last_id + 1);
+      if (!stream) return;
+      if (strangers_.size() == kMaxStrangers) strangers_.erase(strangers_.begin());
+      strangers_.emplace(++site_.last_id,
+                         Stranger{&plane, std::move(stream), Handshake::listening(site_.token), Clock::now()});
+      question(site_.last_id);
+    }
+  }
+
+  void question(StreamId id) {
+    const auto found = strangers_.find(id);
+    if (found == strangers_.end()) return;
+    const auto state = found->second.handshake.advance(*found->second.stream);
+    if (state == Handshake::State::under_way) return;
+    Stranger stranger = std::move(strangers_.extract(found).mapped());
+    const Claim& claim = stranger.handshake.claim();
+    if (state != Handshake::State::done || claim.to_rank != site_.rank || !is_remote(claim.from_rank)) return;
+    Peer& peer = peers_.try_emplace(claim.from_rank, site_, claim.from_rank).first->second;
+    peer.adopt(id, std::move(stranger.stream), *stranger.plane, claim.path);
+  }
+
+  /// Returns the time until the next tick.
+  Clock::duration tick_if_due() {
+    tick_due_.store(false, std::memory_order_relaxed);
+    const Clock::time_point now = Clock::now();
+    if (now - ticked_at_ < kTickPeriod) return ticked_at_ + kTickPeriod - now;
+    const bool slept = now - std::exchange(ticked_at_, now) > 5 * kTickPeriod;
+    // A listener is announced only once, even if its streams could not all be accepted then.
+    for (const Plane& plane : site_.planes) accept_all(plane);
+    std::erase_if(strangers_, [&](const auto& entry) { return now - entry.second.arrived > kStrangerTimeout; });
+    for (auto& [rank, peer] : peers_) peer.tick(now, slept);
+    return kTickPeriod;
+  }
+
+  /// Calls back without the lock, and from one thread at a time so that news stays in order.
+  void tell(std::unique_lock<NetworkLock>& guard) {
+    bool wake = std::exchange(site_.news.arrival, false);
+    while (!telling_ && !site_.news.items.empty()) {
+      const std::vector<News::Item> items = std::exchange(site_.news.items, {});
+      telling_ = wake = true;
+      guard.unlock();
+      for (const News::Item& item : items) {
+        if (item.loss) {
+          events_.lost(item.peer, *item.loss);
+        } else {
+          events_.notice(item.peer, item.notice);
+        }
+      }
+      guard.lock();
+      telling_ = false;
+    }
+    guard.unlock();
+    if (wake && wants_wake_ && wants_wake_.exchange(false)) events_.wake();
+  }
+
+  /// Makes progress, then says what to sleep on and for how long.
+  Clock::duration work_before_sleep(std::vector<int>& descriptors) {
+    progress(false);
+    Clock::duration limit = tick_if_due();
+    for (const Plane& plane : site_.planes) limit = std::min(limit, plane.driver->prepare_to_sleep(descriptors));
+    return limit;
+  }
+
+  void run() {
+    std::vector<int> descriptors;
+    while (!stopping_) {
+      descriptors.assign(1, bell_.descriptor());
+      Clock::duration limit = kTakeOverAfter;
+      // Sleeping on the sockets while the rank polls would wake this thread for every message.
+      listening_ = false;
+      if (polled_.exchange(false) && !resting_) {
+        tick_due_.store(true, std::memory_order_relaxed);
+      } else {
+        listening_ = true;
+        limit = take_a_turn(descriptors);
+      }
+      sleep_on(descriptors, limit);
+      bell_.clear();
+    }
+  }
+
+  Clock::duration take_a_turn(std::vector<int>& descriptors) {
+    std::unique_lock guard(site_.lock);
+    Clock::duration limit = kTickPeriod;
+    try {
+      limit = work_before_sleep(descriptors);
+    } catch (const std::exception& error) {
+      for (auto& [rank, peer] : peers_) peer.lose(fmt::format("cannot be served: {}", error.what()));
+    }
+    tell(guard);
+    return limit;
+  }
+
+  void deliver_the_rest() {
+    std::uint64_t acknowledged = 0;
+    Clock::time_point give_up_at = Clock::now() + kCloseTimeout;
+    for (auto& [rank, peer] : peers_) peer.session().hurry();
+    try {
+      for (bool delivering = true; delivering && Clock::now() < give_up_at;) {
+        std::vector<int> descriptors;
+        const Clock::duration limit = work_before_sleep(descriptors);
+        std::uint64_t total = 0;
+        delivering = false;
+        for (auto& [rank, peer] : peers_) {
+          total += peer.acknowledged_bytes();
+          delivering = delivering || peer.is_delivering();
+        }
+        // Heartbeats alone are no progress.
+        if (total > acknowledged + kMaxNoticeBytes * peers_.size()) {
+          acknowledged = total;
+          give_up_at = Clock::now() + kCloseTimeout;
+        }
+        if (delivering) sleep_on(descriptors, limit);
+      }
+    } catch (const std::exception& error) {
+      log_warning(fmt::format("rank {} could not deliver its last messages: {}", site_.rank, error.what()));
+    }
+  }
+
+  std::vector<int> hosts_;
+  NetworkEvents events_;
+  Site site_;
+  std::map<int, Peer> peers_;
+  std::map<StreamId, Stranger> strangers_;
+  std::vector<StreamId> ready_;
+  Clock::time_point ticked_at_ = Clock::now();
+  bool telling_ = false;
+
+  std::atomic<bool> polled_{false}, resting_{false}, listening_{false}, wants_wake_{false};
+  std::atomic<bool> tick_due_{false}, stopping_{false};
+  Bell bell_;
+  std::thread thread_;
+  pid_t owner_ = ::getpid();
+};
+
+}  // namespace
+
+std::unique_ptr<Network> open_network(const Rendezvous& rendezvous, std::span<const int> hosts, NetworkEvents events) {
+  return std::make_unique<RailNetwork>(rendezvous, hosts, std::move(events));
+}
+
+}  // namespace interlock::transport

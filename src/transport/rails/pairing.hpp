@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "transport/rails/driver.hpp"
+
+namespace interlock::transport {
+
+/// The paths between two ranks' rails, best first. Both ranks get the same list, each from its own side, provided
+/// that exactly one of them says `local_is_first`.
+std::vector<Path> pair_rails(std::span<const RailCard> local, std::span<const RailCard> remote, bool local_is_first);
+
+}  // namespace interlock::transport
