@@ -154,6 +154,21 @@ struct CollectiveSpec {
   std::vector<std::vector<int>> groups;
 };
 
+/// What a front end found by following the data through one schedule, in more detail than ops carry (masks, types,
+/// array bounds). Without a race or a deadlock every schedule gives the same, so it replaces the prover's value checks.
+struct Dataflow {
+  struct Fault {
+    std::string kind;  ///< The name of a FindingKind.
+    std::string message;
+    std::string cause;
+    std::int32_t lane = kNone;  ///< With `op`, the op at fault, if there is one.
+    std::int32_t op = kNone;
+  };
+  std::vector<Fault> faults;
+  std::string unknown;                ///< Why the values are undecided, if they are; a defect takes precedence.
+  std::optional<Collective> checked;  ///< What the values were checked against.
+};
+
 struct INTERLOCK_API Kernel {
   std::string name;
   int ranks = 0;
@@ -171,6 +186,7 @@ struct INTERLOCK_API Kernel {
 
   std::vector<std::string> assumptions;  ///< What the front end relied on or left out; the verdict repeats these.
   std::vector<std::string> unknowns;     ///< What the front end could not model; any makes the verdict `undecided`.
+  std::optional<Dataflow> dataflow;
 
   /// The number of chunks in a region.
   std::int64_t length(const Region& region) const;
