@@ -1,6 +1,7 @@
 #include "algorithms/source.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/error.hpp"
 
@@ -19,12 +20,29 @@ bool has_in_place_form(const Algorithm& algorithm) {
   }
 }
 
+/// Building up to the limit on ops takes gigabytes, so a rank count far past it is refused from how two small
+/// instances grow.
+void refuse_if_far_too_large(const Algorithm& algorithm, const Layout& layout) {
+  constexpr int kProbeRanks = 64;
+  constexpr double kMargin = 1.2;
+  if (layout.ranks <= 8 * kProbeRanks || !layout.hosts.empty()) return;
+  const auto ops_at = [&](int ranks) { return static_cast<double>(algorithm.build({.ranks = ranks}).op_count()); };
+  const double ops = ops_at(kProbeRanks);
+  const double doublings = std::log2(static_cast<double>(layout.ranks) / kProbeRanks);
+  const double estimate = ops * std::pow(ops / ops_at(kProbeRanks / 2), doublings);
+  if (estimate > kMargin * kMaxOps) {
+    reject("{} on {} ranks has about {:.0f} million ops, more than the limit of {}; use fewer ranks", algorithm.name,
+           layout.ranks, estimate / 1e6, kMaxOps);
+  }
+}
+
 }  // namespace
 
 KernelSource source_of(const Algorithm& algorithm, Layout layout) {
   if (layout.root < 0 || layout.root >= layout.ranks) {
     reject("{} has ranks 0 to {} here, so {} cannot be the root", algorithm.name, layout.ranks - 1, layout.root);
   }
+  refuse_if_far_too_large(algorithm, layout);
   KernelSource source{std::string(algorithm.name), Format::builtin, layout.ranks, algorithm.collective, layout.root};
   for (const bool in_place : {false, true}) {
     if (in_place && !has_in_place_form(algorithm)) break;

@@ -5,6 +5,8 @@
 
 #include "formats/kernel_json/read.hpp"
 #include "formats/lines.hpp"
+#include "formats/msccl/read.hpp"
+#include "formats/mscclpp/read.hpp"
 #include "support/files.hpp"
 #include "support/sizes.hpp"
 #include "support/text.hpp"
@@ -28,6 +30,7 @@ KernelSource read_json_file(std::string text, const std::string& name, const Rea
   std::string().swap(text);
   const formats::JsonValue file = document.root();
   if (file.find("format") || file.find("lanes")) return formats::read_kernel_json(file, options);
+  if (file.find("gpus")) return formats::mscclpp::read(file, options);
   file.refuse("unknown format: this JSON has neither a kernel's \"format\" nor an MSCCL++ plan's \"gpus\"");
 }
 
@@ -45,6 +48,7 @@ KernelSource parse_kernel_file(std::string bytes, const std::string& name, const
   const std::size_t start = text.find_first_not_of(" \t\r\n");
   if (start == std::string::npos) formats::reject_at(name, 1, "the file is empty; {}", kKnownFormats);
   if (text[start] == '{') return read_json_file(std::move(text), name, options);
+  if (text[start] == '<') return formats::msccl::read(text, name, options);
   formats::reject_at(name, formats::LineCounter(text).line_at(start),
                      "unknown format: the file begins with neither '{{' nor '<'; {}", kKnownFormats);
 }

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "interlock/formats.hpp"
+
+namespace interlock::formats::msccl {
+
+KernelSource read(std::string_view text, const std::string& path, const ReadOptions& options);
+
+}  // namespace interlock::formats::msccl

@@ -1,0 +1,115 @@
+#include "interlock/check.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "support/error.hpp"
+#include "support/sizes.hpp"
+
+namespace interlock {
+namespace {
+
+void add_missing_lines(std::vector<std::string>& lines, const std::vector<std::string>& more) {
+  for (const std::string& line : more) {
+    if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(line);
+  }
+}
+
+/// Keeps each kind of finding from the smallest call that shows it.
+class VariantMerger {
+ public:
+  explicit VariantMerger(const KernelSource& source) : source_(source) {}
+
+  void add(std::size_t variant, Report report) {
+    placements_.insert(source_.to_check[variant].in_place);
+    note_findings(variant, report.findings);
+    report.findings.clear();
+    if (variant == 0) {
+      merged_ = std::move(report);
+      return;
+    }
+    if (report.verdict == Verdict::defect || merged_.verdict == Verdict::proved) merged_.verdict = report.verdict;
+    if (merged_.reason.empty()) merged_.reason = report.reason;
+    merged_.covers_any_launches &= report.covers_any_launches;
+    merged_.values_checked &= report.values_checked;
+    merged_.ops = std::max(merged_.ops, report.ops);
+    merged_.states = std::max(merged_.states, report.states);
+    add_missing_lines(merged_.assumptions, report.assumptions);
+    add_missing_lines(merged_.notes, report.notes);
+  }
+
+  CheckResult finish() {
+    CheckResult result{std::move(merged_), {}};
+    Report& report = result.report;
+    report.kernel = source_.name;
+    if (report.verdict != Verdict::undecided) report.reason.clear();
+    for (auto& [kind, sighting] : sightings_) {
+      for (Finding& finding : sighting.findings) {
+        qualify(finding, sighting);
+        report.findings.push_back(std::move(finding));
+        result.variants.push_back(sighting.variant);
+      }
+    }
+    if (placements_.size() > 1) report.notes.emplace_back("checked both out of place and in place");
+    add_missing_lines(report.notes, source_.notes);
+    return result;
+  }
+
+ private:
+  struct Sighting {
+    std::size_t variant = 0;
+    std::vector<Finding> findings;
+    std::set<bool> placements;
+  };
+
+  void note_findings(std::size_t variant, std::vector<Finding>& findings) {
+    const Variant& here = source_.to_check[variant];
+    for (Finding& finding : findings) {
+      Sighting& sighting = sightings_.try_emplace(finding.kind, Sighting{variant}).first->second;
+      sighting.placements.insert(here.in_place);
+      if (here.sizes.min_bytes < source_.to_check[sighting.variant].sizes.min_bytes) {
+        sighting.variant = variant;
+        sighting.findings.clear();
+      }
+      if (sighting.variant == variant) sighting.findings.push_back(std::move(finding));
+    }
+  }
+
+  /// Says which calls show the finding, unless all do.
+  void qualify(Finding& finding, const Sighting& sighting) const {
+    const Variant& first = source_.to_check[sighting.variant];
+    if (sighting.placements.size() < placements_.size()) {
+      finding.message += first.in_place ? " (in place only)" : " (out of place only)";
+    }
+    std::uint64_t clean_bytes = 0;
+    for (const Variant& other : source_.to_check) {
+      if (other.sizes.max_bytes < first.sizes.min_bytes) clean_bytes = std::max(clean_bytes, other.sizes.max_bytes);
+    }
+    if (clean_bytes == 0 || &first == source_.to_check.data()) return;
+    if (clean_bytes + 1 == first.sizes.min_bytes) {
+      finding.above_bytes = clean_bytes;
+    } else {
+      finding.message += fmt::format(" (in a call of {}, but not in one of {})", format_size(first.sizes.min_bytes),
+                                     format_size(clean_bytes));
+    }
+  }
+
+  const KernelSource& source_;
+  Report merged_;
+  std::set<bool> placements_;
+  std::map<FindingKind, Sighting> sightings_;
+};
+
+}  // namespace
+
+CheckResult check(const KernelSource& source, const ProveOptions& options) {
+  if (source.to_check.empty()) reject("{} stands for no program", source.name);
+  VariantMerger merger(source);
+  for (std::size_t variant = 0; variant < source.to_check.size(); ++variant) {
+    merger.add(variant, prove(source.to_check[variant].build(), options));
+  }
+  return merger.finish();
+}
+
+}  // namespace interlock
