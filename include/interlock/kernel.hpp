@@ -17,6 +17,8 @@ namespace interlock {
 inline constexpr int kMaxRanks = 16384;
 inline constexpr std::int64_t kMaxOps = std::int64_t{1} << 25;
 inline constexpr std::int64_t kMaxChunks = std::int64_t{1} << 44;  ///< Also bounds offsets and amounts.
+inline constexpr std::int64_t kMaxLanes = std::int64_t{1} << 22;   ///< Also bounds buffers, semaphores and flags.
+inline constexpr int kMaxBoxDimensions = 8;
 
 /// "No such object" in an index field of an Op.
 inline constexpr std::int32_t kNone = -1;
@@ -78,21 +80,6 @@ struct Location {
   std::string file;
   int line = 0;
   std::string scope;
-};
-
-/// Typed arithmetic, for a `matmul` or for a `reduce` that does not use the launch's type and operator.
-/// Such kernels fix the chunk at one byte, and their operands' lengths may differ with their types.
-struct Arithmetic {
-  enum class Function : std::uint8_t { add, subtract, multiply, min, max, cast, matmul };
-  Function function = Function::add;
-  DataType source = DataType::float32;
-  DataType result = DataType::float32;
-  /// matmul: writes[0] (m x n) = reads[0] (m x k) times reads[1] (k x n), plus reads[2] (m x n) if there is one.
-  /// Each operand is rows of consecutive elements: a range, or a box of one dimension.
-  std::int64_t m = 0, n = 0, k = 0;
-  bool transpose_a = false;
-  bool transpose_b = false;
-  friend bool operator==(const Arithmetic&, const Arithmetic&) = default;
 };
 
 /// | kind   | regions | other fields |
@@ -206,5 +193,7 @@ INTERLOCK_API std::string_view name_of(Role role);
 /// Throws Error if the kernel is malformed or too large. A region, semaphore, flag or peer that does not exist
 /// passes: that is the prover's `out_of_bounds`.
 INTERLOCK_API void validate(const Kernel& kernel);
+/// Also checks that the kernels agree on their ranks and on what they share.
+INTERLOCK_API void validate(std::span<const Kernel> program);
 
 }  // namespace interlock

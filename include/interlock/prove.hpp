@@ -40,8 +40,9 @@ struct Place {
 /// A place that a finding points at.
 struct Site {
   Place place;
-  Location location;  ///< Its `file` is empty if the op has none.
-  std::string label;  ///< Such as "rank 1 reads mem[2:4] on rank 1".
+  Location location;    ///< Its `file` is empty if the op has none.
+  std::string label;    ///< Such as "rank 1 reads mem[2:4] on rank 1".
+  bool writes = false;  ///< For an access. It tells a DMA's two ends apart.
 };
 
 /// One step of a schedule that shows a finding.
@@ -61,6 +62,7 @@ struct Finding {
   std::string cause;             ///< The likely cause and its fix, if one is known.
   std::optional<Site> cause_site;
   std::vector<Step> schedule;
+  std::vector<Place> turns;      ///< Where lanes compete for a semaphore, the order in which the witness serves them.
   std::int64_t occurrences = 1;  ///< Findings of this kind at the same source lines, at least.
   /// Set by a front end when the finding shows only in calls larger than this.
   std::optional<std::uint64_t> above_bytes;

@@ -29,6 +29,21 @@ enum class Collective : std::uint8_t {
 /// How a FIFO shows that a message has arrived.
 enum class Protocol : std::uint8_t { simple, ll, ll128 };
 
+/// Typed arithmetic, for a `matmul` or for a `reduce` that does not use the launch's type and operator.
+/// Such kernels fix the chunk at one byte, and their operands' lengths may differ with their types.
+struct Arithmetic {
+  enum class Function : std::uint8_t { add, subtract, multiply, min, max, cast, matmul };
+  Function function = Function::add;
+  DataType source = DataType::float32;
+  DataType result = DataType::float32;
+  /// matmul: writes[0] (m x n) = reads[0] (m x k) times reads[1] (k x n), plus reads[2] (m x n) if there is one.
+  /// Each operand is rows of consecutive elements: a range, or a box of one dimension.
+  std::int64_t m = 0, n = 0, k = 0;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  friend bool operator==(const Arithmetic&, const Arithmetic&) = default;
+};
+
 constexpr std::size_t size_of(DataType type) {
   constexpr std::uint8_t sizes[] = {1, 1, 4, 4, 8, 8, 2, 2, 4, 8};
   return sizes[static_cast<int>(type)];

@@ -1,0 +1,19 @@
+// Findings that are the same in every schedule and need no more than one run.
+#pragma once
+
+#include "prove/findings.hpp"
+#include "prove/machine.hpp"
+
+namespace interlock::prover {
+
+/// Reports what does not exist, and writes to an out-of-place input. Returns false if the program cannot even be run,
+/// because a peer, semaphore or flag is missing.
+bool check_operands(std::span<const Kernel> program, Findings& findings);
+
+/// Compares each receive in `trace` with its send.
+void check_messages(const Model& model, const Trace& trace, Findings& findings);
+
+/// For a program that runs to its end.
+void check_leftovers(const Model& model, Findings& findings);
+
+}  // namespace interlock::prover

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace interlock {
+
+/// Lines of the files that findings name, each file read once.
+class SourceLines {
+ public:
+  /// Trimmed, and cut if it is long. Empty if there is no such line, or the file is no regular file.
+  std::string line(const std::string& file, int number);
+
+ private:
+  std::map<std::string, std::string> files_;
+};
+
+/// Spells out control characters, so that names from a user's file cannot steer a terminal.
+std::string printable(std::string_view text);
+
+}  // namespace interlock

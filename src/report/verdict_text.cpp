@@ -1,0 +1,158 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "interlock/report.hpp"
+#include "report/source_lines.hpp"
+#include "support/sizes.hpp"
+#include "support/text.hpp"
+
+namespace interlock {
+namespace {
+
+std::string how_many(std::int64_t count, std::string_view one, std::string_view several) {
+  return fmt::format("{} {}", count, count == 1 ? one : several);
+}
+
+std::string location_text(const Location& location) {
+  const std::string scope = location.scope.empty() ? "" : fmt::format(" ({})", location.scope);
+  return location.line > 0 ? fmt::format("{}:{}{}", location.file, location.line, scope) : location.file + scope;
+}
+
+class VerdictWriter {
+ public:
+  explicit VerdictWriter(const TextOptions& options) : options_(options) {}
+
+  std::string write(const Report& report) && {
+    for (const Finding& finding : report.findings) write_finding(finding);
+    const char* color =
+        report.verdict == Verdict::proved ? kGreen : (report.verdict == Verdict::defect ? kRed : kYellow);
+    text_ += paint(color, summary(report)) + "\n";
+    if (report.verdict == Verdict::undecided) line("  because", report.reason);
+    if (report.verdict == Verdict::proved) write_bounds(report);
+    for (const std::string& assumption : report.assumptions) line("  assumes", assumption);
+    for (const std::string& note : report.notes) line("  note", note);
+    return std::move(text_);
+  }
+
+ private:
+  static constexpr const char *kRed = "1;31", *kYellow = "1;33", *kGreen = "1;32", *kBlue = "1;34", *kBold = "1";
+
+  std::string paint(const char* color, std::string_view plain) const {
+    return options_.color ? fmt::format("\x1b[{}m{}\x1b[0m", color, printable(plain)) : printable(plain);
+  }
+  void line(std::string_view heading, std::string_view body) {
+    text_ += fmt::format("{}: {}\n", paint(kBold, heading), printable(body));
+  }
+
+  void write_bounds(const Report& report) {
+    const std::string launches = report.covers_any_launches
+                                     ? "any number of launches"
+                                     : "only " + how_many(report.launches, "launch", "launches") + " in a row";
+    const std::string depth =
+        report.channel_depth > 0
+            ? ", channels that hold " + how_many(report.channel_depth, "message", "messages") + " or more"
+            : "";
+    line("  covers", fmt::format("every schedule of {}, {}{}", how_many(report.ops, "op", "ops"), launches, depth));
+    if (report.states > 0) line("  method", fmt::format("exhaustive search of {} states", report.states));
+    line("  values", report.values_checked && report.collective
+                         ? fmt::format("right for {}", name_of(*report.collective))
+                         : "not checked, since no collective is declared");
+  }
+
+  void write_finding(const Finding& finding) {
+    const char* color = finding.warning ? kYellow : kRed;
+    text_ += paint(color, fmt::format("{}[{}]", finding.warning ? "warning" : "error", name_of(finding.kind)));
+    text_ += paint(kBold, ": " + finding.message) + "\n";
+    if (finding.above_bytes) line("  size", fmt::format("in calls above {}", format_size(*finding.above_bytes)));
+    for (const Site& site : finding.sites) write_site(site, color);
+    if (!finding.schedule.empty()) write_schedule(finding);
+    if (!finding.cause.empty()) line("  likely cause", finding.cause);
+    const auto is_cause = [&](const Site& site) { return site.place == finding.cause_site->place; };
+    if (finding.cause_site && std::none_of(finding.sites.begin(), finding.sites.end(), is_cause))
+      write_site(*finding.cause_site, kBlue);
+    if (finding.occurrences > 1) line("  note", fmt::format("found {} times at these lines", finding.occurrences));
+    text_ += "\n";
+  }
+
+  void write_site(const Site& site, const char* color) {
+    const Location& location = site.location;
+    const std::string arrow = paint(kBlue, "  -->");
+    const std::string source = options_.quote_source ? sources_.line(location.file, location.line) : "";
+    if (source.empty()) {
+      text_ += fmt::format("{} {}\n", arrow,
+                           printable(location.file.empty() ? site.label : location_text(location) + ": " + site.label));
+      return;
+    }
+    const std::string number = fmt::format("{:>6}", location.line);
+    text_ += fmt::format("{} {}\n{} {}\n{} {}\n", arrow, printable(location_text(location)),
+                         paint(kBlue, number + " |"), printable(source),
+                         paint(kBlue, std::string(number.size(), ' ') + " |"), paint(color, "^ " + site.label));
+  }
+
+  void write_schedule(const Finding& finding) {
+    text_ += paint(kBold, finding.kind == FindingKind::deadlock ? "  steps before it" : "  a schedule that shows it") +
+             ":\n";
+    const bool launches = std::any_of(finding.schedule.begin(), finding.schedule.end(),
+                                      [](const Step& step) { return step.site.place.launch > 0; });
+    std::int64_t number = 0;
+    for (const Step& step : finding.schedule) {
+      if (step.skipped > 0) text_ += fmt::format("         ... {}\n", how_many(step.skipped, "step", "steps"));
+      const Site& site = step.site;
+      const std::string& file = site.location.file;
+      std::string place =
+          file.empty() ? "" : fmt::format("{}:{}", file.substr(file.rfind('/') + 1), site.location.line);
+      if (launches && site.place.lane != kNone)
+        place += fmt::format("{}launch {}", place.empty() ? "" : ", ", site.place.launch + 1);
+      text_ +=
+          printable(fmt::format("{:>7}. {}{}", ++number, site.label, place.empty() ? "" : "  (" + place + ")")) + "\n";
+    }
+  }
+
+  const TextOptions& options_;
+  SourceLines sources_;
+  std::string text_;
+};
+
+/// Such as "race, leftover".
+std::string kinds_of(const Report& report, bool warnings) {
+  std::string text;
+  for (auto finding = report.findings.begin(); finding != report.findings.end(); ++finding) {
+    const auto same = [&](const Finding& other) { return other.kind == finding->kind; };
+    if (finding->warning != warnings || std::any_of(report.findings.begin(), finding, same)) continue;
+    text += fmt::format("{}{}", text.empty() ? "" : ", ", name_of(finding->kind));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string to_text(const Report& report, const TextOptions& options) { return VerdictWriter(options).write(report); }
+
+std::string summary(const Report& report) {
+  const std::string errors = kinds_of(report, false), warnings = kinds_of(report, true);
+  return printable(fmt::format("{}, {}: {}{}{}", report.kernel, how_many(report.ranks, "rank", "ranks"),
+                               name_of(report.verdict), errors.empty() ? "" : " (" + errors + ")",
+                               warnings.empty() ? "" : ", with a warning (" + warnings + ")"));
+}
+
+std::string summary(std::span<const Report> sweep) {
+  if (sweep.empty()) return "no rank count was checked";
+  std::string text;
+  for (const Verdict verdict : {Verdict::defect, Verdict::undecided, Verdict::proved}) {
+    std::vector<int> counts;
+    for (const Report& report : sweep) {
+      if (report.verdict == verdict) counts.push_back(report.ranks);
+    }
+    if (counts.empty()) continue;
+    std::sort(counts.begin(), counts.end());
+    const std::string listed = describe_ranks(counts);
+    if (verdict == Verdict::defect)
+      text = fmt::format("the smallest count that fails is {}", how_many(counts[0], "rank", "ranks"));
+    text += fmt::format("{}{} at {} ranks", text.empty() ? "" : "; ", name_of(verdict),
+                        listed.substr(listed.find(' ') + 1));
+  }
+  return printable(sweep[0].kernel) + ": " + text;
+}
+
+}  // namespace interlock

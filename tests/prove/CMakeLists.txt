@@ -1,0 +1,1 @@
+interlock_test(prove USES prove report algorithms)
