@@ -22,7 +22,7 @@ namespace interlock {
 
 namespace runtime {
 class Context;
-struct Plan;
+struct Prepared;
 struct Job;
 }  // namespace runtime
 
@@ -79,10 +79,9 @@ class INTERLOCK_API Plan {
 
  private:
   friend class Communicator;
-  Plan(std::shared_ptr<runtime::Context> context, std::shared_ptr<const runtime::Plan> plan, const Call& call);
+  Plan(std::shared_ptr<runtime::Context> context, std::shared_ptr<const runtime::Prepared> call);
   std::shared_ptr<runtime::Context> context_;
-  std::shared_ptr<const runtime::Plan> plan_;
-  Call call_;
+  std::shared_ptr<const runtime::Prepared> call_;
 };
 
 /// Memory that the ranks of a host can reach, for calls with Buffers::shared. It may outlive its communicator.
@@ -179,8 +178,9 @@ class INTERLOCK_API Communicator {
 
   /// Collective: proves the program and readies it to run. Throws ErrorCode::not_proved unless it is proved or forced.
   LoadedKernel load(const Program& program, const LoadOptions& options = {});
-  /// Collective: proves a kernel that declares a collective, and uses it for the calls of that collective, root and
-  /// placement whose larger buffer has `min_bytes` to `max_bytes`. The last kernel installed wins.
+  /// Collective: proves a kernel that declares a collective, and uses it for the calls of that collective and root
+  /// whose larger buffer has `min_bytes` to `max_bytes`. A call in the other placement runs it on copies. The last
+  /// kernel installed wins.
   void install(const Kernel& kernel, std::size_t min_bytes = 0,
                std::size_t max_bytes = std::numeric_limits<std::size_t>::max());
   /// The same for a kernel, MSCCL or MSCCL++ file, in each placement that it declares.

@@ -14,7 +14,7 @@ namespace interlock {
 
 namespace runtime {
 class Context;
-struct Loaded;
+struct Launchable;
 }  // namespace runtime
 
 struct LoadOptions {
@@ -57,9 +57,9 @@ class INTERLOCK_API LoadedKernel {
 
  private:
   friend class Communicator;
-  LoadedKernel(std::shared_ptr<runtime::Context> context, std::shared_ptr<runtime::Loaded> loaded);
+  LoadedKernel(std::shared_ptr<runtime::Context> context, std::shared_ptr<runtime::Launchable> program);
   std::shared_ptr<runtime::Context> context_;
-  std::shared_ptr<runtime::Loaded> loaded_;
+  std::shared_ptr<runtime::Launchable> program_;
 };
 
 }  // namespace interlock

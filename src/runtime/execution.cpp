@@ -1,0 +1,153 @@
+#include "runtime/execution.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "protocol/doorbell.hpp"
+
+namespace interlock::runtime {
+
+Execution::Execution(Instance& instance) : instance_(instance), scheduler_(instance.fabric(), pass_, *this) {
+  for (const Stage& stage : instance.stages()) {
+    addresses_.resize(std::max(addresses_.size(), stage.schedule.most_operands));
+    peer_buffers_.emplace_back(stage.peer_bases.size());
+  }
+}
+
+void Execution::begin(const Plan& plan, const Arguments& arguments, std::uint64_t stamp, std::uint32_t sequence) {
+  arguments_ = arguments;
+  pass_.plan = &plan;
+  pass_.stamp = stamp;
+  pass_.done_bytes = 0;
+  pass_.traced = trace::enabled();
+  passes_done_ = 0;
+  if (instance_.survey().direct) {
+    pass_.places = {arguments.places, next_stage().users.size()};
+    instance_.fabric().peer_buffers.trim();
+  }
+  if (pass_.traced) {
+    std::size_t chunks = 0;
+    for (const UserBuffer& user : next_stage().users) chunks = std::max(chunks, user.chunks);
+    call_bytes_ = chunks / instance_.survey().block_chunks * plan.block_bytes;
+    call_id_ = {next_stage().traced->id(), sequence};
+    began_ns_ = trace::record_begin(call_id_, call_bytes_);
+  }
+  enter_pass();
+}
+
+void Execution::enter_pass() {
+  const Plan& plan = *pass_.plan;
+  const PassShape& shape = plan.shape(passes_done_);
+  Stage& stage = instance_.stages()[next_stage_];
+  pass_.stage = &stage;
+  pass_.staged = shape.staged || arguments_.staged;
+  pass_.tile_bytes = shape.tile_bytes;
+  pass_.block_bytes = pass_.staged ? shape.tile_bytes * instance_.survey().block_chunks : plan.block_bytes;
+  // A line that has just been read is in the cache already, and streaming would only evict it.
+  pass_.streams = plan.streams && !pass_.staged && !arguments_.in_place;
+  ++pass_.launch;
+  for (const Stage::MovingBase& own : stage.own_bases) {
+    stage.bases[own.base] =
+        pass_.staged ? own.stand_in : reinterpret_cast<std::uintptr_t>(arguments_.buffers[own.user]) + pass_.done_bytes;
+  }
+  pass_.greets = passes_done_ < instance_.stages().size() || instance_.barrier_between_passes();
+  pass_.peer_buffers = peer_buffers_[next_stage_].data();
+  for (std::size_t base = 0; !pass_.greets && base < stage.peer_bases.size(); ++base) pass_.aim_at_peer(base);
+  if (pass_.staged) copy_stand_ins(Role::input);
+  if (pass_.traced) {
+    pass_.launch_id = {stage.traced->id(), call_id_.sequence};
+    pass_.index = static_cast<std::uint32_t>(passes_done_);
+  }
+  const Schedule& schedule = stage.schedule;
+  opening_ = {schedule.steps.data(), schedule.steps.data() + schedule.opening.end, schedule.opening.lane};
+}
+
+void Execution::leave_pass() {
+  wake_peers();
+  if (pass_.staged) copy_stand_ins(Role::output);
+  if (pass_.plan->pass_divisor != 1) divide_outputs();
+  pass_.done_bytes += pass_.plan->shape(passes_done_++).span_bytes;
+  if (++next_stage_ == instance_.stages().size()) next_stage_ = 0;
+}
+
+Progress Execution::advance() {
+  Progress progress = Progress::none;
+  while (true) {
+    if (!opening_.finished()) {
+      const Step* before = opening_.next;
+      run_lane(pass_, opening_, addresses_.data());
+      if (opening_.next != before) progress = Progress::some;
+      if (!opening_.finished()) return progress;
+    }
+    if (!pass_.stage->schedule.lanes.empty()) {
+      if (!std::exchange(scheduling_, true)) scheduler_.start(arguments_.threads);
+      const Progress lanes = scheduler_.advance(addresses_.data());
+      if (lanes != Progress::done) return std::max(progress, lanes);
+      scheduling_ = false;
+    }
+    leave_pass();
+    if (passes_done_ == pass_.plan->passes) break;
+    enter_pass();
+    progress = Progress::some;
+  }
+  if (pass_.traced) trace::record_exit(call_id_, call_bytes_, began_ns_);
+  return Progress::done;
+}
+
+void Execution::copy_stand_ins(Role role) const {
+  const Stage& stage = *pass_.stage;
+  const std::size_t span_bytes = pass_.plan->shape(passes_done_).span_bytes;
+  for (std::size_t index = 0; index < stage.users.size() && span_bytes != 0; ++index) {
+    const UserBuffer& user = stage.users[index];
+    if (user.role != role || arguments_.buffers[index] == nullptr) continue;
+    for (std::size_t block = 0; block < user.chunks / instance_.survey().block_chunks; ++block) {
+      auto* real =
+          static_cast<std::byte*>(arguments_.buffers[index]) + block * pass_.plan->block_bytes + pass_.done_bytes;
+      auto* copy = instance_.stand_in(stage, user) + user.root_chunk * pass_.tile_bytes + block * pass_.block_bytes;
+      std::memcpy(role == Role::input ? copy : real, role == Role::input ? real : copy, span_bytes);
+    }
+  }
+}
+
+void Execution::divide_outputs() const {
+  const Plan& plan = *pass_.plan;
+  for (std::size_t index = 0; index < pass_.stage->users.size(); ++index) {
+    const UserBuffer& user = pass_.stage->users[index];
+    if (user.role != Role::output || arguments_.buffers[index] == nullptr) continue;
+    const bool fixed = instance_.survey().fixed_chunk_bytes != 0;
+    const std::size_t bytes = plan.shape(passes_done_).span_bytes * (fixed ? user.chunks : 1);
+    for (std::size_t block = 0; block < (fixed ? 1 : user.chunks / instance_.survey().block_chunks); ++block) {
+      auto* data = static_cast<std::byte*>(arguments_.buffers[index]) + block * plan.block_bytes + pass_.done_bytes;
+      plan.reduce({&data, &data, 1, 1, bytes, plan.pass_divisor});
+    }
+  }
+}
+
+void Execution::wake_peers() {
+  using Bell = protocol::Doorbell<protocol::RealMemory>;
+  if (instance_.doorbells().empty()) return;
+  Bell::before_ringing();
+  for (std::uint32_t* bell : instance_.doorbells()) Bell::ring(*bell);
+}
+
+void Execution::describe(Stall& stall) {
+  const auto add = [&](const LaneState& lane) {
+    const auto obstacle = lane.finished() ? std::nullopt : find_obstacle(pass_, *lane.next);
+    if (!obstacle || obstacle->peer == trace::kNoPeer) return;
+    stall.peers.push_back(obstacle->peer);
+    if (obstacle->foreign) stall.foreign = obstacle->peer;
+  };
+  add(opening_);
+  if (scheduling_) scheduler_.for_each_blocked(add);
+}
+
+void Execution::abandon() {
+  const bool scheduled = std::exchange(scheduling_, false);
+  if (scheduled) scheduler_.stop();
+  if (!std::exchange(pass_.traced, false) || passes_done_ == pass_.plan->passes) return;
+  record_abandoned(pass_, opening_);
+  if (scheduled) scheduler_.for_each_blocked([this](const LaneState& lane) { record_abandoned(pass_, lane); });
+  trace::record_exit(call_id_, call_bytes_, began_ns_, true);
+}
+
+}  // namespace interlock::runtime

@@ -1,0 +1,65 @@
+// Takes one call through its passes, without ever blocking.
+#pragma once
+
+#include "runtime/lane_scheduler.hpp"
+
+namespace interlock::runtime {
+
+/// What the caller gives to one call. It must stay in place until the call is done.
+struct Arguments {
+  void* const* buffers = nullptr;       ///< One for each of Stage::users.
+  const SharedPlace* places = nullptr;  ///< Likewise, for a direct kernel.
+  bool in_place = false;
+  /// Run every pass on copies, because the buffers do not lie as the kernel declares. Null ones are left out.
+  bool staged = false;
+  int threads = 1;
+};
+
+/// Runs one call at a time of one instance.
+class Execution final : public Task {
+ public:
+  explicit Execution(Instance& instance);
+
+  /// The kernel that the next call begins with.
+  const Stage& next_stage() const { return instance_.stages()[next_stage_]; }
+
+  void begin(const Plan& plan, const Arguments& arguments, std::uint64_t stamp, std::uint32_t sequence);
+  Progress advance();
+  /// After a failure: stops the workers and closes the call's trace.
+  void abandon();
+
+  void wake_peers() override;
+  void describe(Stall& stall) override;
+
+ private:
+  void enter_pass();
+  void leave_pass();
+  void copy_stand_ins(Role role) const;
+  void divide_outputs() const;
+
+  Instance& instance_;
+  Arguments arguments_;
+  Pass pass_;
+  LaneState opening_;
+  LaneScheduler scheduler_;
+  bool scheduling_ = false;
+  std::size_t passes_done_ = 0;
+  std::size_t next_stage_ = 0;
+  std::vector<std::byte*> addresses_;
+  std::vector<std::vector<std::uintptr_t>> peer_buffers_;  // For each stage.
+  trace::LaunchId call_id_;
+  std::uint64_t call_bytes_ = 0;
+  std::int64_t began_ns_ = 0;
+};
+
+/// An instance and the means to run it.
+struct Loaded {
+  Loaded(Fabric& fabric, Program program, const InstanceOptions& options)
+      : instance(fabric, std::move(program), options), execution(instance) {}
+
+  Instance instance;
+  Execution execution;
+  Report report;
+};
+
+}  // namespace interlock::runtime
