@@ -14,9 +14,8 @@ namespace {
 using namespace std::chrono_literals;
 using ::testing::HasSubstr;
 
-class Loopback : public ::testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(Each, Loopback, ::testing::ValuesIn(usable_transports()),
-                         [](const auto& i) { return i.param; });
+class Loopback : public OnEachTransport {};
+INSTANTIATE_TEST_SUITE_P(Each, Loopback, ::testing::Values("tcp", "libfabric"), [](const auto& i) { return i.param; });
 
 ChannelSpec to_other(const Node& node, int slots, std::size_t slot_bytes, std::uint64_t key = 7) {
   return {1 - node.rank(), key, slots, slot_bytes};

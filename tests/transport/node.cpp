@@ -5,13 +5,14 @@
 #include <atomic>
 #include <numeric>
 
+#include "support/processes.hpp"
 #include "transport/rails/driver.hpp"
 
 namespace interlock::transport {
 namespace {
 
 constexpr std::size_t kSharedBytes = 1 << 20;
-constexpr std::chrono::seconds kNodeDeadline{60};
+constexpr std::chrono::seconds kNodeDeadline{30};
 
 /// Every message is a different window on these bytes.
 const std::byte* content_of(std::uint64_t stamp) {
@@ -156,6 +157,15 @@ std::function<void(int)> loopback_rails(int count, const char* transport) {
   };
 }
 
-std::vector<const char*> usable_transports() { return {"tcp"}; }
+bool transport_works(std::string_view transport) {
+  // Asked in a child, since the tests fork and libfabric is best loaded after that.
+  static const bool has_libfabric = fork_processes(1,
+                                                   [](int) {
+                                                     loopback_rails(1)(0);
+                                                     return open_fabric_driver() ? 0 : 1;
+                                                   })[0]
+                                        .ok();
+  return transport == "tcp" || has_libfabric;
+}
 
 }  // namespace interlock::transport

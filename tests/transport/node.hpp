@@ -64,7 +64,14 @@ void on_nodes(int ranks, const std::function<void(int)>& prepare, const std::fun
 /// For on_nodes(): rails at 127.0.0.1 and on.
 std::function<void(int)> loopback_rails(int count, const char* transport = "tcp");
 
-/// The values of INTERLOCK_TRANSPORT that work in this build, on this host.
-std::vector<const char*> usable_transports();
+bool transport_works(std::string_view transport);
+
+/// For tests that run once for each value of INTERLOCK_TRANSPORT.
+class OnEachTransport : public ::testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    if (!transport_works(GetParam())) GTEST_SKIP() << "libfabric is not installed, or not in this build";
+  }
+};
 
 }  // namespace interlock::transport

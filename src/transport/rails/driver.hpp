@@ -12,12 +12,14 @@
 
 namespace interlock::transport {
 
+using FabricAddress = std::array<std::uint8_t, 64>;
+
 /// How to reach one rail of one rank. Ranks exchange these at start-up.
 struct RailCard {
   std::array<char, 32> name{};
   Address v4;  ///< Both are empty on a fabric without IP addresses.
   Address v6;
-  std::array<std::uint8_t, 64> fabric_address{};
+  FabricAddress fabric_address{};
 
   std::string name_text() const { return std::string(name.data(), name.size()).c_str(); }
   const Address& address(int version) const { return version == 4 ? v4 : v6; }
@@ -44,6 +46,8 @@ class Driver {
   virtual ~Driver() = default;
 
   virtual const std::vector<RailCard>& cards() const = 0;
+  /// Called for every rail of every rank, before any stream is opened.
+  virtual void introduce(const RailCard& /*card*/) {}
   /// A failure shows as the stream's error.
   virtual std::unique_ptr<Stream> dial(StreamId id, const Path& path, const RailCard& remote) = 0;
   /// Null if no stream is waiting.

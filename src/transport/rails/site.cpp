@@ -65,6 +65,7 @@ void open_site(Site& site, const Rendezvous& rendezvous) {
     rendezvous.all_gather(padded.data(), all.data(), most * sizeof(RailCard));
     for (std::size_t rank = 0; rank < cards.size(); ++rank) {
       plane.cards.emplace_back(&all[rank * most], &all[rank * most] + cards[rank].rails[index]);
+      for (const RailCard& card : plane.cards.back()) plane.driver->introduce(card);
     }
   }
 }

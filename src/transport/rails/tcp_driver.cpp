@@ -34,8 +34,10 @@ class TcpDriver final : public Driver {
  public:
   TcpDriver() : epoll_(::epoll_create1(EPOLL_CLOEXEC)) {
     if (!epoll_) fail_errno("make an epoll instance");
-    for (const Interface& interface : rail_interfaces()) {
-      RailCard card{.v4 = listen(interface.v4), .v6 = listen(interface.v6)};
+    const std::vector<Interface> interfaces = rail_interfaces();
+    for (const Interface& interface : interfaces) {
+      RailCard card{.v4 = listen(interface.v4, interface.name, interfaces),
+                    .v6 = listen(interface.v6, interface.name, interfaces)};
       interface.name.copy(card.name.data(), card.name.size() - 1);
       if (card.v4 || card.v6) cards_.push_back(card);
     }
@@ -82,12 +84,23 @@ class TcpDriver final : public Driver {
   }
 
  private:
-  Address listen(const Address& address) {
+  Address listen(const Address& address, const std::string& device, const std::vector<Interface>& interfaces) {
     Listener listener = address ? Listener::tcp(address) : Listener();
     if (!listener) return {};
+    // Where interfaces share a subnet, the routing table would send every answer by the first of them.
+    const auto shares_subnet = [&](const Interface& other) {
+      return other.name != device && (address.subnet_holds(other.v4) || address.subnet_holds(other.v6));
+    };
+    if (std::any_of(interfaces.begin(), interfaces.end(), shares_subnet)) keep(listener.twin_on(device));
+    keep(std::move(listener));
+    return listeners_.back().address();
+  }
+
+  void keep(Listener listener) {
+    if (!listener) return;
     if (!watch(listener.descriptor(), kListenerId)) fail_errno("watch a socket");
     guards_.emplace_back(listener.descriptor());
-    return listeners_.emplace_back(std::move(listener)).address();
+    listeners_.push_back(std::move(listener));
   }
 
   bool watch(int socket, StreamId id) const {

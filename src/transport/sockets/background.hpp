@@ -15,18 +15,24 @@
 
 namespace interlock::transport {
 
-/// A thread with every signal blocked, so that the application's handlers run on its own threads.
+/// Threads started while this lives have every signal blocked, so the application's handlers run on its own threads.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
 template <class Body>
 std::thread start_background_thread(const char* name, Body body) {
-  struct Mask {
-    sigset_t before;
-    Mask() {
-      sigset_t all;
-      ::sigfillset(&all);
-      ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    ~Mask() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } mask;
+  const BlockedSignals blocked;
   try {
     return std::thread([name, body = std::move(body)]() mutable {
       ::pthread_setname_np(::pthread_self(), name);

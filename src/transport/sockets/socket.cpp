@@ -166,6 +166,21 @@ Listener Listener::local(std::string_view name) {
   return listener;
 }
 
+Listener Listener::twin_on(const std::string& device) const {
+  Listener twin;
+  Descriptor socket = new_socket(address_.version == 4 ? AF_INET : AF_INET6);
+  // Set only now, so that the search for a free port still avoids other ranks' listeners.
+  set_option(socket_, SOL_SOCKET, SO_REUSEPORT, 1);
+  set_option(socket, SOL_SOCKET, SO_REUSEPORT, 1);
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (!bind_to_device(socket.get(), device) || !bind_to(socket, address_) || ::listen(socket.get(), SOMAXCONN) != 0)
+    return twin;
+  twin.socket_ = std::move(socket);
+  twin.address_ = address_;
+  twin.owner_ = owner_;
+  return twin;
+}
+
 Listener::~Listener() {
   if (socket_ && owner_ == ::getpid()) ::shutdown(socket_.get(), SHUT_RDWR);
 }
@@ -206,8 +221,8 @@ Descriptor dial_local(std::string_view name) {
   return socket;
 }
 
-void bind_to_device(int socket, const std::string& device) {
-  ::setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, device.c_str(), device.size());
+bool bind_to_device(int socket, const std::string& device) {
+  return ::setsockopt(socket, SOL_SOCKET, SO_BINDTODEVICE, device.c_str(), device.size()) == 0;
 }
 
 PortRange configured_ports() {

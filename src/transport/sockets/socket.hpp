@@ -51,6 +51,9 @@ class Listener {
   explicit operator bool() const { return static_cast<bool>(socket_); }
   int descriptor() const { return socket_.get(); }
   const Address& address() const { return address_; }
+  /// A second listener on the same port, which takes what arrives by `device` and answers by it. Empty if the system
+  /// does not allow that.
+  Listener twin_on(const std::string& device) const;
   /// Empty if nobody is waiting. Another user's connection to a local listener is dropped.
   Descriptor accept() const;
 
@@ -66,7 +69,7 @@ std::unique_ptr<SocketStream> dial_tcp(const Address& to, const Address& from = 
 Descriptor dial_local(std::string_view name);
 
 /// Makes the socket use this interface whatever the routing table prefers, where the system allows it.
-void bind_to_device(int socket, const std::string& device);
+bool bind_to_device(int socket, const std::string& device);
 
 struct PortRange {
   int first = 0;
