@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "algorithms/source.hpp"
+#include "cli/python_kernel.hpp"
 #include "support/error.hpp"
 #include "support/text.hpp"
 
@@ -37,7 +38,9 @@ KernelSource load_builtin(const Algorithm& algorithm, int ranks, const KernelOpt
   return source_of(algorithm, layout);
 }
 
-KernelSource load_file(const std::string& path, const KernelOptions& options) {
+KernelSource load_file(const std::string& path, std::optional<int> ranks, const KernelOptions& options) {
+  if (names_python_kernel(path))
+    return parse_kernel_file(python_kernel_json(path, ranks), path, read_options_of(options));
   std::error_code ignored;
   if (path.find_first_of("/.") == std::string::npos && !std::filesystem::exists(path, ignored)) {
     std::vector<std::string_view> names;
@@ -66,14 +69,14 @@ void KernelOptions::add_to(std::vector<Option>& options) {
                   {"--hosts", &hosts, "Build a built-in for ranks spread evenly over this many hosts"}});
 }
 
-bool takes_ranks(const std::string& argument) { return names_builtin(argument); }
+bool takes_ranks(const std::string& argument) { return names_builtin(argument) || names_python_kernel(argument); }
 
 KernelSource load_kernel(const std::string& argument, std::optional<int> ranks, const KernelOptions& options,
                          int default_ranks) {
   if (ranks && (*ranks < 1 || *ranks > kMaxRanks)) reject("--ranks must be from 1 to {}, not {}", kMaxRanks, *ranks);
   KernelSource source = names_builtin(argument)
                             ? load_builtin(find_algorithm(argument), ranks.value_or(default_ranks), options)
-                            : load_file(argument, options);
+                            : load_file(argument, ranks, options);
   if (ranks && source.ranks != *ranks) {
     reject("{} is written for {} ranks, not {}; leave out --ranks", source.name, source.ranks, *ranks);
   }

@@ -23,7 +23,7 @@ struct KernelOptions {
   void add_to(std::vector<Option>& options);
 };
 
-/// Whether the argument is built for a rank count. Otherwise it is a file, which has its own.
+/// Whether the argument can be built for a rank count. Otherwise it is a file, which has its own.
 bool takes_ranks(const std::string& argument);
 
 /// Refuses `ranks` unless a file has just that many. Without it a built-in gets `default_ranks`. Variants of a

@@ -34,6 +34,10 @@ void Remarks::add(std::string_view topic, int line, std::string text) {
   remarks_.push_back({line, std::move(text)});
 }
 
+std::optional<std::string> Remarks::first() const {
+  return remarks_.empty() ? std::nullopt : std::optional(remarks_.front().text);
+}
+
 void Remarks::append_to(std::vector<std::string>& notes, std::string_view path) const {
   for (const Remark& remark : remarks_) {
     notes.push_back(fmt::format("{}:{}: {}", path, remark.line, remark.text));
@@ -78,6 +82,7 @@ std::string describe_calls(SizeRange sizes) {
   if (sizes.max_bytes == SizeRange::kUnbounded) {
     return sizes.min_bytes == 0 ? "calls of any size" : fmt::format("calls from {}", format_size(sizes.min_bytes));
   }
+  if (sizes.min_bytes == sizes.max_bytes) return "a call of " + format_size(sizes.min_bytes);
   // An exclusive bound reads better as it was written.
   const bool exclusive = sizes.max_bytes % kKiB == kKiB - 1;
   const std::string top = exclusive ? "under " + format_size(sizes.max_bytes + 1) : format_size(sizes.max_bytes);

@@ -30,6 +30,7 @@ class Remarks {
   /// `topic` says which remarks are the same one.
   void add(std::string_view topic, int line, std::string text);
   void add(int line, const std::string& text) { add(text, line, text); }
+  std::optional<std::string> first() const;
   void append_to(std::vector<std::string>& notes, std::string_view path) const;
 
  private:

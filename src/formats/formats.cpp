@@ -54,8 +54,7 @@ KernelSource parse_kernel_file(std::string bytes, const std::string& name, const
 }
 
 KernelSource source_of(Program program, std::string name) {
-  if (program.empty()) reject("a program needs at least one kernel");
-  for (const Kernel& kernel : program) validate(kernel);
+  validate(program);
   const auto shared = std::make_shared<const Program>(std::move(program));
   const Kernel& first = shared->front();
   KernelSource source{.name = std::move(name), .ranks = first.ranks};

@@ -36,10 +36,11 @@ OpKind read_op_kind(JsonValue json) {
 
 }  // namespace
 
-void NameTable::declare(std::string_view name) {
-  const auto [entry, added] = positions_.emplace(name, static_cast<std::int32_t>(names_.size()));
-  if (!added) entry->second = kNone;
-  names_.push_back(name);
+void NameTable::declare(JsonValue name) {
+  if (!positions_.emplace(name.string(), static_cast<std::int32_t>(names_.size())).second) {
+    name.refuse("a second {} named '{}'; give each its own name", what_, excerpt(name.string()));
+  }
+  names_.push_back(name.string());
 }
 
 std::int32_t NameTable::resolve(JsonValue reference) const {
@@ -49,7 +50,6 @@ std::int32_t NameTable::resolve(JsonValue reference) const {
   if (found == positions_.end()) {
     reference.refuse("no {} is named '{}'; {}", what_, excerpt(name), suggest_among(name, names_));
   }
-  if (found->second == kNone) reference.refuse("more than one {} is named '{}'; rename one", what_, excerpt(name));
   return found->second;
 }
 
@@ -153,8 +153,7 @@ Region OpReader::read_region(JsonValue json) {
   std::vector<std::int64_t> key;
   for (const JsonValue dimension : json.items_of("box")) {
     dimension.allow_only({"count", "stride"});
-    box.push_back(
-        {dimension.at("count").integer(0, kMaxChunks), dimension.at("stride").integer(-kMaxChunks, kMaxChunks)});
+    box.push_back({dimension.at("count").integer(0, kMaxChunks), dimension.at("stride").integer(0, kMaxChunks)});
     key.insert(key.end(), {box.back().count, box.back().stride});
   }
   if (box.empty()) return region;

@@ -14,15 +14,14 @@ namespace interlock::formats {
 class NameTable {
  public:
   explicit NameTable(std::string_view what) : what_(what) {}
-  /// `name` must outlive the table.
-  void declare(std::string_view name);
+  void declare(JsonValue name);
   /// A position that does not exist passes, for the prover to report.
   std::int32_t resolve(JsonValue reference) const;
 
  private:
   std::string_view what_;
   std::vector<std::string_view> names_;
-  std::unordered_map<std::string_view, std::int32_t> positions_;  // kNone for a name declared twice.
+  std::unordered_map<std::string_view, std::int32_t> positions_;
 };
 
 struct KernelNames {

@@ -49,7 +49,7 @@ Buffer read_buffer(JsonValue json, int ranks) {
 void read_buffers(JsonValue json, Kernel& kernel, KernelNames& names) {
   for (const JsonValue item : json.items_of("buffers")) {
     kernel.buffers.push_back(read_buffer(item, kernel.ranks));
-    names.buffers.declare(item.at("name").string());
+    names.buffers.declare(item.at("name"));
   }
   auto buffer = kernel.buffers.begin();
   for (const JsonValue item : json.items_of("buffers")) {
@@ -65,16 +65,16 @@ void read_buffers(JsonValue json, Kernel& kernel, KernelNames& names) {
 
 void read_semaphores_and_flags(JsonValue json, Kernel& kernel, KernelNames& names) {
   for (const JsonValue item : json.items_of("semaphores")) {
-    const std::string& name = (item.is_string() ? item : item.at("name")).string();
+    const JsonValue name = item.is_string() ? item : item.at("name");
     names.semaphores.declare(name);
-    Semaphore& semaphore = kernel.semaphores.emplace_back(Semaphore{name});
+    Semaphore& semaphore = kernel.semaphores.emplace_back(Semaphore{name.string()});
     if (item.is_string()) continue;
     item.allow_only({"name", "initial", "lifetime", "comment"});
     semaphore.initial = item.integer_or("initial", 0, 0, kMaxChunks);
     semaphore.lifetime = read_lifetime(item, Lifetime::persistent);
   }
   for (const JsonValue item : json.items_of("flags")) {
-    names.flags.declare(item.string());
+    names.flags.declare(item);
     kernel.flags.push_back(item.string());
   }
 }
@@ -134,31 +134,56 @@ void read_lanes(JsonValue lanes, Kernel& kernel, const KernelNames& names) {
   }
 }
 
+Dataflow read_dataflow(JsonValue json, const Kernel& kernel) {
+  constexpr std::string_view kinds[] = {"out_of_bounds", "mismatch",     "uninitialized",
+                                        "wrong_result",  "writes_input", "rank_divergent"};
+  json.allow_only({"checked", "unknown", "faults"});
+  Dataflow dataflow{.unknown = json.string_or("unknown", "")};
+  if (const auto checked = json.find("checked")) dataflow.checked = parse_with(*checked, parse_collective);
+  for (const JsonValue item : json.items_of("faults")) {
+    item.allow_only({"kind", "message", "cause", "lane", "op"});
+    Dataflow::Fault fault{std::string(kinds[item.at("kind").choice(kinds)]), item.at("message").string(),
+                          item.string_or("cause", "")};
+    fault.lane = static_cast<std::int32_t>(item.integer_or("lane", kNone, 0, std::ssize(kernel.lanes) - 1));
+    const std::int64_t ops = fault.lane == kNone ? 0 : std::ssize(kernel.lanes[fault.lane].ops);
+    fault.op = static_cast<std::int32_t>(item.integer_or("op", kNone, 0, ops - 1));
+    dataflow.faults.push_back(std::move(fault));
+  }
+  return dataflow;
+}
+
+/// Validating after each part is read lets a complaint name that part's line.
+void validate_at(JsonValue part, std::span<const Kernel> program) {
+  try {
+    validate(program);
+  } catch (const Error& error) {
+    // A complaint about an op already begins with its place.
+    if (std::string_view(error.what()).starts_with(part.path() + ":")) throw;
+    part.refuse("{}", error.what());
+  }
+}
+
 Kernel read_one_kernel(JsonValue json, std::span<const std::string_view> more_keys, const ReadOptions& options) {
   json.allow_only({"name", "ranks", "buffers", "semaphores", "flags", "lanes", "collective", "channel_depth",
-                   "chunk_bytes", "assumptions", "unknowns", "comment"},
+                   "chunk_bytes", "assumptions", "unknowns", "dataflow", "comment"},
                   more_keys);
   Kernel kernel;
   kernel.name = json.string_or("name", std::filesystem::path(json.path()).stem().string());
   kernel.ranks = static_cast<int>(json.at("ranks").integer(1, kMaxRanks));
-  kernel.channel_depth = static_cast<int>(
-      json.integer_or("channel_depth", kernel.channel_depth, 1, std::numeric_limits<std::int32_t>::max()));
+  kernel.channel_depth = static_cast<int>(json.integer_or("channel_depth", kernel.channel_depth, 1, kMaxOps));
   kernel.chunk_bytes = json.integer_or("chunk_bytes", 0, 0, kMaxChunks);
   KernelNames names;
   read_buffers(json, kernel, names);
+  validate_at(json.find("buffers").value_or(json), {&kernel, 1});
   read_semaphores_and_flags(json, kernel, names);
   if (const auto collective = json.find("collective")) kernel.collective = read_collective(*collective, kernel, names);
   apply_read_options(options, json, kernel);
+  validate_at(json.find("collective").value_or(json), {&kernel, 1});
   for (const JsonValue item : json.items_of("assumptions")) kernel.assumptions.push_back(item.string());
   for (const JsonValue item : json.items_of("unknowns")) kernel.unknowns.push_back(item.string());
   read_lanes(json.at("lanes"), kernel, names);
-  try {
-    validate(kernel);
-  } catch (const Error& error) {
-    // A complaint about an op already begins with its place.
-    if (std::string_view(error.what()).starts_with(json.path() + ":")) throw;
-    json.refuse("{}", error.what());
-  }
+  if (const auto dataflow = json.find("dataflow")) kernel.dataflow = read_dataflow(*dataflow, kernel);
+  validate_at(json, {&kernel, 1});
   return kernel;
 }
 
@@ -181,6 +206,7 @@ KernelSource read_kernel_json(JsonValue file, const ReadOptions& options) {
       }
     }
     if (program.empty()) kernels->refuse("\"kernels\" is empty");
+    validate_at(*kernels, program);
   } else {
     program.push_back(read_one_kernel(file, kKeysOfTheFile, options));
   }

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <functional>
 #include <iterator>
-#include <unordered_map>
 
 #include "formats/json/document.hpp"
 #include "formats/kernel_json/spelling.hpp"
@@ -10,16 +10,12 @@
 namespace interlock::formats {
 namespace {
 
-/// How ops refer to buffers, semaphores or flags: by name, or by position where that would be ambiguous.
+/// How ops refer to buffers, semaphores or flags: by name, or by position for one that does not exist.
 class References {
  public:
   template <class Item, class Name>
   References(const std::vector<Item>& items, Name name) {
-    std::unordered_map<std::string, int> uses;
-    for (const Item& item : items) ++uses[literals_.emplace_back(json_literal(std::invoke(name, item)))];
-    for (std::size_t i = 0; i < literals_.size(); ++i) {
-      if (uses[literals_[i]] > 1) literals_[i] = std::to_string(i);
-    }
+    for (const Item& item : items) literals_.push_back(json_literal(std::invoke(name, item)));
   }
 
   std::string operator[](std::int32_t index) const {
@@ -51,6 +47,7 @@ class KernelJsonWriter {
     write_section("flags", kernel_.flags, write_text);
     write_section("assumptions", kernel_.assumptions, write_text);
     write_section("unknowns", kernel_.unknowns, write_text);
+    if (kernel_.dataflow) write_dataflow(*kernel_.dataflow);
     out_ += ",\n \"lanes\": ";
     write_list(kernel_.lanes, "\n  ", [&](const Lane& lane) { write_lane(lane); });
   }
@@ -89,6 +86,21 @@ class KernelJsonWriter {
       out_ += R"(, "groups": )";
       write_list(spec.groups, "", [&](const std::vector<int>& group) { put("[{}]", fmt::join(group, ", ")); });
     }
+    out_ += '}';
+  }
+
+  void write_dataflow(const Dataflow& dataflow) {
+    out_ += ",\n \"dataflow\": {";
+    if (dataflow.checked) put(R"("checked": "{}", )", name_of(*dataflow.checked));
+    if (!dataflow.unknown.empty()) put(R"("unknown": {}, )", json_literal(dataflow.unknown));
+    out_ += R"("faults": )";
+    write_list(dataflow.faults, "\n  ", [&](const Dataflow::Fault& fault) {
+      put(R"({{"kind": {}, "message": {}, "cause": {})", json_literal(fault.kind), json_literal(fault.message),
+          json_literal(fault.cause));
+      if (fault.lane != kNone) put(R"(, "lane": {})", fault.lane);
+      if (fault.op != kNone) put(R"(, "op": {})", fault.op);
+      out_ += '}';
+    });
     out_ += '}';
   }
 
@@ -216,8 +228,7 @@ class KernelJsonWriter {
 }  // namespace interlock::formats
 
 std::string interlock::to_kernel_json(std::span<const Kernel> program) {
-  if (program.empty()) reject("a program needs at least one kernel");
-  for (const Kernel& kernel : program) validate(kernel);
+  validate(program);
   std::string out =
       fmt::format(R"({{"format": "{}", "version": {}, )", formats::kKernelFormatName, formats::kKernelFormatVersion);
   if (program.size() == 1) {

@@ -25,6 +25,9 @@ constexpr bool writes_dst(StepType type) {
   return type >= StepType::r && type <= StepType::re && type != StepType::rrs;
 }
 
+/// A `maxBytes` from here on is no bound. The first MSCCL does not take 0 for that.
+inline constexpr std::uint64_t kUnboundedBytes = std::uint64_t{1} << 62;
+
 struct Operand {
   GpuBuffer buffer = kInputBuffer;
   std::int64_t offset = -1;
@@ -74,7 +77,8 @@ struct Algorithm {
   std::optional<std::int64_t> min_bytes;
   std::optional<std::int64_t> max_bytes;
   std::optional<std::int64_t> threads;
-  std::vector<Gpu> gpus;  ///< By rank.
+  std::optional<int> root;  ///< Our own attribute, which loaders skip.
+  std::vector<Gpu> gpus;    ///< By rank.
   int line = 0;
 
   int ranks() const { return static_cast<int>(gpus.size()); }
@@ -82,8 +86,5 @@ struct Algorithm {
 
 /// Throws Error with the line and cause. What no loader would read, or act on, goes to `remarks`.
 Algorithm parse_xml(std::string_view text, const std::string& path, Remarks& remarks);
-
-/// In the narrow form of XML that every loader reads.
-std::string print_xml(const Algorithm& algorithm);
 
 }  // namespace interlock::formats::msccl

@@ -60,6 +60,9 @@ class BlockLowering {
  private:
   std::int32_t last_location() const { return static_cast<std::int32_t>(kernel_.locations.size() - 1); }
 
+  /// Blocks whose peer does not exist are out of bounds; they do not also share a connection.
+  int channel_to(int peer) const { return peer >= 0 && peer < model_.ranks ? block_.channel : block_.id; }
+
   std::int32_t locate(int line, int position) {
     kernel_.locations.push_back({model_.path, line, fmt::format("tb {} step {}", block_.id, position)});
     return last_location();
@@ -79,12 +82,12 @@ class BlockLowering {
     if (sends(type) || receives(type)) {
       op.kind = receives(type) ? OpKind::recv : OpKind::send;
       op.peer = receives(type) ? block_.recv_peer : block_.send_peer;
-      op.object = block_.channel;
+      op.object = channel_to(op.peer);
       op.amount = count;
     }
     if (sends(type) && receives(type)) {
       op.forward_peer = block_.send_peer;
-      op.second = block_.channel;
+      op.second = channel_to(op.forward_peer);
     }
     lane_.append(op, reads_, {&dst, writes_dst(type) ? 1U : 0U});
   }

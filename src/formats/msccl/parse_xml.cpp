@@ -159,6 +159,7 @@ class XmlParser : pugi::xml_tree_walker {
     algorithm.min_bytes = xml.optional_integer("minBytes", kLargestSize);
     algorithm.max_bytes = xml.optional_integer("maxBytes", kLargestSize);
     algorithm.threads = xml.optional_integer("nthreads", kLargestInt);
+    if (xml.find("root") != nullptr) algorithm.root = xml.small("root", 0, algorithm.ranks() - 1);
     read_children(xml, "gpu", [&](const Element& child) {
       const int rank = child.small("id", 0, algorithm.ranks() - 1);
       Gpu& gpu = algorithm.gpus[rank];

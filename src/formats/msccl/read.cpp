@@ -58,8 +58,9 @@ void choose_collective(const Algorithm& algorithm, const ReadOptions& options, M
   if (!model.collective) {
     remarks.add(algorithm.line, "the file names no collective whose result is known; give one with --collective");
   } else if (has_root(*model.collective)) {
-    model.root = options.root ? *options.root : evident_root(algorithm, *model.collective).value_or(0);
-    if (!options.root) {
+    const std::optional<int> given = options.root ? options.root : algorithm.root;
+    model.root = given ? *given : evident_root(algorithm, *model.collective).value_or(0);
+    if (!given) {
       remarks.add(algorithm.line, fmt::format("the root is taken to be rank {}; give another with --root", model.root));
     }
   }
@@ -99,6 +100,8 @@ SizeRange declared_sizes(const Algorithm& algorithm, bool first_dialect, Remarks
   SizeRange sizes{.min_bytes = static_cast<std::uint64_t>(algorithm.min_bytes.value_or(0))};
   if (!algorithm.max_bytes) {
     sizes.max_bytes = kDefaultMaxBytes - 1;
+  } else if (*algorithm.max_bytes >= static_cast<std::int64_t>(kUnboundedBytes)) {
+    return sizes;
   } else if (*algorithm.max_bytes > 0) {
     sizes.max_bytes = *algorithm.max_bytes - (first_dialect ? 1 : 0);
   } else if (first_dialect) {

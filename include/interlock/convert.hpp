@@ -1,0 +1,38 @@
+// Writes a file or built-in in another format. See docs/formats.md.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "interlock/formats.hpp"
+
+namespace interlock {
+
+enum class ExportFormat : std::uint8_t { json, promela, msccl };
+
+struct ExportOptions {
+  int launches = 3;
+  /// JSON and Promela hold one program. This picks the one for a call of this size; otherwise it is one that shows a
+  /// defect, if there is any, or else the one that Interlock runs.
+  std::optional<std::uint64_t> bytes;
+  /// Whose rules MSCCL XML must meet. By default those of both RCCL and Azure's MSCCL.
+  std::optional<Loader> loader;
+};
+
+struct Exported {
+  std::string text;
+  std::vector<std::string> notes;  ///< What was chosen or left out.
+};
+
+/// MSCCL XML is read back and checked, and refused unless it has the source's verdict. Throws
+/// ErrorCode::unsupported, with the reason, for what the format cannot hold.
+INTERLOCK_API Exported export_kernel(const KernelSource& source, ExportFormat format,
+                                     const ExportOptions& options = {});
+
+/// Throws Error on an unknown name.
+INTERLOCK_API ExportFormat parse_export_format(std::string_view name);
+
+}  // namespace interlock

@@ -1,0 +1,15 @@
+// KERNEL arguments of the form file.py:name, which the Python package builds.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace interlock::cli {
+
+/// True also for a bare file.py, so that it gets a helpful error.
+bool names_python_kernel(const std::string& argument);
+
+/// Runs `python -m interlock._handover FILE NAME OUTPUT [RANKS]`, and returns the kernel JSON that it writes.
+std::string python_kernel_json(const std::string& argument, std::optional<int> ranks);
+
+}  // namespace interlock::cli
