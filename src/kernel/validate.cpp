@@ -156,6 +156,15 @@ void check_collective(const Kernel& kernel, const CollectiveSpec& spec) {
   }
 }
 
+void check_dataflow(const Kernel& kernel, const Dataflow& dataflow) {
+  if (dataflow.checked > Collective::permute) malformed(kernel, "its dataflow names an unknown collective");
+  for (const Dataflow::Fault& fault : dataflow.faults) {
+    check_range(kernel, fault.lane, kNone, std::ssize(kernel.lanes) - 1, "the lane of a dataflow fault");
+    if (fault.lane == kNone) continue;
+    check_range(kernel, fault.op, kNone, std::ssize(kernel.lanes[fault.lane].ops) - 1, "the op of a dataflow fault");
+  }
+}
+
 }  // namespace
 
 void validate(const Kernel& kernel) {
@@ -186,6 +195,7 @@ void validate(const Kernel& kernel) {
   for (const auto& box : kernel.boxes) check_box(kernel, box);
   for (const Arithmetic& arithmetic : kernel.arithmetic) check_arithmetic(kernel, arithmetic);
   if (kernel.collective) check_collective(kernel, *kernel.collective);
+  if (kernel.dataflow) check_dataflow(kernel, *kernel.dataflow);
   validate_ops(kernel);
 }
 
@@ -194,8 +204,10 @@ void validate(std::span<const Kernel> program) {
   std::int64_t ops = 0;
   std::unordered_map<std::string_view, std::int64_t> initial;
   std::unordered_map<std::string_view, std::int64_t> chunk_bytes;
+  const bool followed = std::any_of(program.begin(), program.end(), [](const Kernel& each) { return each.dataflow.has_value(); });
   for (const Kernel& kernel : program) {
     validate(kernel);
+    if (followed && kernel.collective) malformed(kernel, "its collective would go unchecked, since its program has a dataflow; drop one of the two");
     if (kernel.ranks != program[0].ranks) {
       malformed(kernel, "it has {} ranks, but '{}' in the same program has {}", kernel.ranks, program[0].name,
                 program[0].ranks);

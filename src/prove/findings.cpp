@@ -42,7 +42,7 @@ Finding* Findings::open(FindingKind kind, std::initializer_list<Place> places, s
 }
 
 void Findings::move_to(Report& report) {
-  report.findings.assign(std::make_move_iterator(findings_.begin()), std::make_move_iterator(findings_.end()));
+  report.findings.insert(report.findings.end(), std::make_move_iterator(findings_.begin()), std::make_move_iterator(findings_.end()));
   std::stable_sort(report.findings.begin(), report.findings.end(),
                    [](const Finding& a, const Finding& b) { return a.kind < b.kind; });
   for (int kind = 0; kind < kKinds; ++kind) {

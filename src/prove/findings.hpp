@@ -20,6 +20,7 @@ class Findings {
   /// `variant` keeps apart findings of one kind at the same lines.
   Finding* open(FindingKind kind, std::initializer_list<Place> places, std::uint64_t variant = 0);
   bool has(FindingKind kind) const { return counts_[static_cast<int>(kind)] > 0; }
+  bool empty() const { return findings_.empty(); }
   void move_to(Report& report);
 
  private:

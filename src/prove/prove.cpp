@@ -25,6 +25,7 @@ Report blank_report(std::span<const Kernel> program, const ProveOptions& options
     add_once(names, kernel.name);
     report.ops += kernel.op_count();
     if (kernel.collective) report.collective = kernel.collective->kind;
+ if (kernel.dataflow && kernel.dataflow->checked) report.collective = kernel.dataflow->checked;
     for (const std::string& assumption : kernel.assumptions) add_once(report.assumptions, assumption);
   }
   for (const std::string& name : names) report.kernel += (report.kernel.empty() ? "" : " + ") + name;
@@ -43,7 +44,8 @@ class Proof {
 
   Report run() && {
     try {
-      if (!list_unknowns()) decide();
+      add_dataflow_faults(program_, true, findings_);
+      if (findings_.empty() && !list_unknowns()) decide();
     } catch (const TooHard& limit) {
       report_.reason = limit.what();
     }
@@ -117,7 +119,8 @@ class Proof {
   }
 
   bool values_wanted(const Model& model) const {
-    return has_outputs(model) && !findings_.has(FindingKind::mismatch) && !findings_.has(FindingKind::out_of_bounds);
+    const bool followed = std::any_of(program_.begin(), program_.end(), [](const Kernel& each) { return each.dataflow.has_value(); });
+ return !followed && has_outputs(model) && !findings_.has(FindingKind::mismatch) && !findings_.has(FindingKind::out_of_bounds);
   }
 
   void follow_values(const Model& model, const Memories& memories) {
@@ -165,7 +168,11 @@ class Proof {
   }
 
   void add_values() {
+    add_dataflow_faults(program_, false, value_findings_);
     value_findings_.move_to(report_);
+    for (const Kernel& kernel : program_) {
+      if (kernel.dataflow && notes_.unknown.empty()) notes_.unknown = kernel.dataflow->unknown;
+    }
     if (report_.reason.empty()) report_.reason = notes_.unknown;
     report_.values_checked = report_.collective && report_.reason.empty() && !findings_.has(FindingKind::mismatch) &&
                              !findings_.has(FindingKind::out_of_bounds);
@@ -173,6 +180,10 @@ class Proof {
     if (!report_.values_checked) return;
     if (notes_.assumed_sum)
       report_.assumptions.emplace_back("the operator is a sum, since the kernel accumulates into zeros");
+    if (std::none_of(program_.begin(), program_.end(), [](const Kernel& each) { return each.collective.has_value(); })) {
+      report_.assumptions.emplace_back("the front end followed the values rightly");
+      return;
+    }
     for (const Kernel& kernel : program_) {
       if (!kernel.collective)
         add_once(report_.notes,

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include "prove/memory.hpp"
+#include "support/error.hpp"
+#include "support/hash.hpp"
+#include "support/text.hpp"
 
 namespace interlock::prover {
 namespace {
@@ -113,6 +116,15 @@ class OperandChecker {
   bool runnable_ = true;
 };
 
+FindingKind fault_kind(const Kernel& kernel, std::string_view name) {
+  std::vector<std::string_view> names;
+  for (int kind = 0; kind <= static_cast<int>(FindingKind::rank_divergent); ++kind) {
+    names.push_back(name_of(static_cast<FindingKind>(kind)));
+    if (names.back() == name) return static_cast<FindingKind>(kind);
+  }
+  reject("kernel '{}': its dataflow has a fault of kind '{}'; {}", kernel.name, name, suggest(name, names));
+}
+
 void report_leftover(const Model& model, const Counter& counter, Findings& findings) {
   const bool surplus = counter.given > counter.consumed;
   const Node culprit = surplus ? counter.last_give : counter.last_need;
@@ -144,6 +156,24 @@ bool check_operands(std::span<const Kernel> program, Findings& findings) {
     runnable = OperandChecker(program, launch, findings).run() && runnable;
   }
   return runnable;
+}
+
+void add_dataflow_faults(std::span<const Kernel> program, bool early, Findings& findings) {
+  for (int launch = 0; launch < std::ssize(program); ++launch) {
+    const Kernel& kernel = program[launch];
+    if (!kernel.dataflow) continue;
+    for (const Dataflow::Fault& fault : kernel.dataflow->faults) {
+      const FindingKind kind = fault_kind(kernel, fault.kind);
+      if (early != (kind == FindingKind::out_of_bounds || kind == FindingKind::mismatch)) continue;
+      const bool placed = fault.lane != kNone && fault.op != kNone;
+      const Place place = placed ? Place{launch, kernel.lanes[fault.lane].rank, fault.lane, fault.op} : Place{};
+      Finding* finding = findings.open(kind, {place}, placed ? 0 : hash_text(fault.message));
+      if (finding == nullptr) continue;
+      finding->message = fault.message;
+      finding->cause = fault.cause;
+      if (placed) finding->sites.push_back(site_at(program, place));
+    }
+  }
 }
 
 void check_messages(const Model& model, const Trace& trace, Findings& findings) {

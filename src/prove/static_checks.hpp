@@ -10,6 +10,10 @@ namespace interlock::prover {
 /// because a peer, semaphore or flag is missing.
 bool check_operands(std::span<const Kernel> program, Findings& findings);
 
+/// Reports the faults that a front end found: with `early`, those that stopped it; otherwise those in the values.
+/// Throws Error if one is of no known kind.
+void add_dataflow_faults(std::span<const Kernel> program, bool early, Findings& findings);
+
 /// Compares each receive in `trace` with its send.
 void check_messages(const Model& model, const Trace& trace, Findings& findings);
 
