@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "algorithms/routing.hpp"
-#include "runtime/overlaps.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
 #include "support/sizes.hpp"
@@ -66,12 +65,11 @@ Instance::Instance(Fabric& fabric, Program program, const InstanceOptions& optio
   std::vector<int> hosts(members_.size());
   std::transform(members_.begin(), members_.end(), hosts.begin(), [&](int member) { return topology.hosts[member]; });
 
-  const bool reaches_peers = survey_program(program, hosts, rank_).shares_state;
-  for (Kernel& kernel : program) {
-    if (reaches_peers && topology.host_count > 1) kernel = route_over_channels(kernel, hosts);
-    separate_overlaps(kernel);
-  }
   survey_ = survey_program(program, hosts, rank_);
+  if (survey_.shares_state && topology.host_count > 1) {
+    for (Kernel& kernel : program) kernel = route_over_channels(kernel, hosts);
+    survey_ = survey_program(program, hosts, rank_);
+  }
   digest_ = hash_values(options.key, digest_of(program));
   choose_sizes(options.concurrent);
 

@@ -131,34 +131,34 @@ std::optional<std::string> Monitor::why_gone(int peer) {
     const std::lock_guard lock(mutex_);
     const auto remote = remote_.find(peer);
     if (remote == remote_.end() || !remote->second.lost) return std::nullopt;
-    return fmt::format("is lost ({})", remote->second.lost->what());
+    return remote->second.lost->what();
   }
   const int index = topology_.local_index[peer];
   const bool alive = host_.file().is_alive(index);
-  if (host_.status(index).left) return "has destroyed its communicator";
-  return alive ? std::nullopt : std::optional("has died or exited");
+  if (host_.status(index).left) return fmt::format("rank {} has destroyed its communicator", peer);
+  return alive ? std::nullopt : std::optional(fmt::format("rank {} has died or exited", peer));
 }
 
 std::optional<Error> Monitor::find_lost_peer(const Stall& stall, const History& mine) {
-  const auto lost = [&](int peer, const std::string& why) {
-    return Error(ErrorCode::peer_lost, fmt::format("rank {} {}, while rank {} waits in {}", peer, why, topology_.rank,
-                                                   waiting_call(stall, mine)));
+  const auto lost = [&](const std::string& why) {
+    return Error(ErrorCode::peer_lost,
+                 fmt::format("{}, while rank {} waits in {}", why, topology_.rank, waiting_call(stall, mine)));
   };
   const bool collective = stall.transfer.empty();
   // A rank of this host that has done its part of the call is free to go.
   for (int index = 0; collective && index < std::ssize(topology_.local_ranks); ++index) {
     const auto why = why_gone(topology_.local_ranks[index]);
-    if (why && host_.status(index).completed < mine.entered) return lost(topology_.local_ranks[index], *why);
+    if (why && host_.status(index).completed < mine.entered) return lost(*why);
   }
   for (const int peer : stall.peers) {
-    if (const auto why = why_gone(peer)) return lost(peer, *why);
+    if (const auto why = why_gone(peer)) return lost(*why);
   }
   std::size_t gone = 0;
   for (const int peer : stall.any_of) {
     const auto why = why_gone(peer);
     if (!why) continue;
     const bool died = topology_.is_local(peer) && !host_.status(topology_.local_index[peer]).left;
-    if (died || ++gone == stall.any_of.size()) return lost(peer, *why);
+    if (died || ++gone == stall.any_of.size()) return lost(*why);
   }
   return std::nullopt;
 }
