@@ -23,7 +23,7 @@ class VariantMerger {
 
   void add(std::size_t variant, Report report) {
     placements_.insert(source_.to_check[variant].in_place);
-    note_findings(variant, report.findings);
+    if (!note_findings(variant, report.findings) && report.verdict == Verdict::defect) report.notes.clear();
     report.findings.clear();
     if (variant == 0) {
       merged_ = std::move(report);
@@ -63,7 +63,9 @@ class VariantMerger {
     std::set<bool> placements;
   };
 
-  void note_findings(std::size_t variant, std::vector<Finding>& findings) {
+  /// Returns whether any is kept.
+  bool note_findings(std::size_t variant, std::vector<Finding>& findings) {
+    bool kept = false;
     const Variant& here = source_.to_check[variant];
     for (Finding& finding : findings) {
       Sighting& sighting = sightings_.try_emplace(finding.kind, Sighting{variant}).first->second;
@@ -72,8 +74,11 @@ class VariantMerger {
         sighting.variant = variant;
         sighting.findings.clear();
       }
-      if (sighting.variant == variant) sighting.findings.push_back(std::move(finding));
+      if (sighting.variant != variant) continue;
+      sighting.findings.push_back(std::move(finding));
+      kept = true;
     }
+    return kept;
   }
 
   /// Says which calls show the finding, unless all do.

@@ -14,7 +14,7 @@ constexpr int kLongestReduction = 15;
 
 class BlockDealer {
  public:
-  BlockDealer(const RankSteps& rank, bool spread) : rank_(rank), spread_(spread) {}
+  BlockDealer(const RankSteps& rank, Spread spread) : rank_(rank), spread_(spread) {}
 
   std::vector<Block> run() {
     for (const LaneSteps& lane : rank_.lanes) place_lane(lane);
@@ -64,7 +64,7 @@ class BlockDealer {
         to = std::find_if(tos.begin(), tos.end(),
                           [&](End end) { return end.channel == from.channel && !froms.contains(end); });
       }
-      add_block(from, spread_ || to == tos.end() ? End{} : tos.extract(to).value());
+      add_block(from, spread_ != Spread::paired || to == tos.end() ? End{} : tos.extract(to).value());
     }
     for (const End to : tos) add_block({}, to);
   }
@@ -72,17 +72,18 @@ class BlockDealer {
   void place_lane(const LaneSteps& lane) {
     const auto first_block = static_cast<int>(blocks_.size());
     add_connection_blocks(lane);
-    int local_block = spread_ || first_block == std::ssize(blocks_) ? -1 : first_block;
+    const bool apart = spread_ == Spread::local_too;
+    int local_block = apart || first_block == std::ssize(blocks_) ? -1 : first_block;
     std::size_t local_steps = 0;
     int previous = -1;
     for (const LaneStep& step : lane) {
       int block = 0;
       if (step.from.peer >= 0 || step.to.peer >= 0) {
         block = step.from.peer >= 0 ? receiver_[step.from] : sender_[step.to];
-        if (!spread_) local_block = block;
+        if (spread_ == Spread::paired || (!apart && step.from.peer >= 0)) local_block = block;
       } else {
         local_steps += 1 + step.awaits.size();
-        if (local_block < 0 || (spread_ && local_steps > kLocalStepsPerBlock)) {
+        if (local_block < 0 || (apart && local_steps > kLocalStepsPerBlock)) {
           local_block = add_block({}, {});
           local_steps = 1 + step.awaits.size();
         }
@@ -138,7 +139,7 @@ class BlockDealer {
   }
 
   const RankSteps& rank_;
-  bool spread_;
+  Spread spread_;
   std::vector<Block> blocks_;
   std::vector<Placed> placed_;
   std::map<End, int> receiver_;
@@ -148,6 +149,6 @@ class BlockDealer {
 
 }  // namespace
 
-std::vector<Block> blocks_of(const RankSteps& rank, bool spread) { return BlockDealer(rank, spread).run(); }
+std::vector<Block> blocks_of(const RankSteps& rank, Spread spread) { return BlockDealer(rank, spread).run(); }
 
 }  // namespace interlock::formats::msccl

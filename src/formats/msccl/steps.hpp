@@ -45,8 +45,15 @@ template <class... Args>
 /// forwards stays one step where it can.
 KernelSteps steps_of(const Kernel& kernel, bool in_place, bool fuse);
 
+/// Ever more blocks, to make each shorter.
+enum class Spread : std::uint8_t {
+  paired,     ///< A block both sends and receives where it can.
+  by_end,     ///< A block for each end of a connection; local steps join those that receive.
+  local_too,  ///< Local steps get blocks of their own.
+};
+
 /// Deals a rank's steps out to blocks, each with one peer to send to and one to receive from, and keeps every lane's
-/// order with dependencies. With `spread`, it uses more blocks to make them shorter.
-std::vector<Block> blocks_of(const RankSteps& rank, bool spread);
+/// order with dependencies.
+std::vector<Block> blocks_of(const RankSteps& rank, Spread spread);
 
 }  // namespace interlock::formats::msccl

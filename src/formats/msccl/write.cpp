@@ -40,7 +40,7 @@ std::string coll_of(const Kernel& kernel, std::optional<Loader> loader) {
 }
 
 /// Channel numbers become 0, 1, 2 and so on.
-void add_gpus(const KernelSteps& steps, bool spread, Algorithm& algorithm) {
+void add_gpus(const KernelSteps& steps, Spread spread, Algorithm& algorithm) {
   algorithm.gpus.clear();
   std::map<int, int> channels;
   for (const RankSteps& rank : steps.ranks) {
@@ -72,6 +72,17 @@ std::optional<std::string> first_refusal(const Algorithm& algorithm, std::span<c
   Remarks remarks;
   for (const Loader loader : loaders) find_refusals(algorithm, loader, remarks);
   return remarks.first();
+}
+
+void fit_to_loaders(const KernelSteps& steps, std::span<const Loader> loaders, Algorithm& algorithm) {
+  std::optional<std::string> refusal;
+  for (const Spread spread : {Spread::paired, Spread::by_end, Spread::local_too}) {
+    add_gpus(steps, spread, algorithm);
+    const auto now = first_refusal(algorithm, loaders);
+    if (!now) return;
+    if (spread != Spread::local_too) refusal = now;
+  }
+  cannot_write(*algorithm.name, "{}{}", *refusal, loaders.size() > 1 ? "; another --loader may take it" : "");
 }
 
 void print_block(const Block& block, std::string& text) {
@@ -124,13 +135,7 @@ Written write(const Kernel& kernel, const WriteOptions& options) {
   algorithm.out_of_place = options.out_of_place;
   algorithm.min_bytes = algorithm.max_bytes = 0;
   if (kernel.collective && has_root(kernel.collective->kind)) algorithm.root = kernel.collective->root;
-  add_gpus(steps, false, algorithm);
-  if (const auto refusal = first_refusal(algorithm, loaders)) {
-    add_gpus(steps, true, algorithm);
-    if (first_refusal(algorithm, loaders)) {
-      cannot_write(kernel.name, "{}{}", *refusal, options.loader ? "" : "; another --loader may take it");
-    }
-  }
+  fit_to_loaders(steps, loaders, algorithm);
 
   Written written{.sizes = options.sizes};
   if (options.keep_steps_whole)

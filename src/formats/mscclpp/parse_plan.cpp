@@ -61,8 +61,12 @@ class GpuParser {
       for (const JsonValue peer : json.at("connected_to").items()) gpu_.peers[type].push_back(parse_rank(peer));
       return;
     }
+    const bool renamed = !json.find("buffer_type") && json.find("buff");
+    if (renamed)
+      remarks_.add(json.line(), "MSCCL++'s loader refuses a switch channel with \"buff\" for \"buffer_type\"");
+    const auto space = static_cast<Space>(json.at(renamed ? "buff" : "buffer_type").choice(kSpaceNames));
     for (const JsonValue group : json.at("rank_groups").items()) {
-      FarBuffer buffer{{}, static_cast<Space>(json.at("buffer_type").choice(kSpaceNames))};
+      FarBuffer buffer{{}, space};
       for (const JsonValue rank : group.at("ranks").items()) buffer.ranks.push_back(parse_rank(rank));
       if (buffer.ranks.empty()) group.refuse("a switch channel's group needs at least one rank");
       if (std::set(buffer.ranks.begin(), buffer.ranks.end()).size() != buffer.ranks.size()) {

@@ -122,11 +122,16 @@ KernelSource read(JsonValue file, const ReadOptions& options) {
                       plan->root, std::nullopt,    plan->sizes};
   const SizeTraits traits = traits_of(*plan);
   const std::vector<CallSize> sizes = sizes_to_check(*plan, traits, remarks);
-  const std::vector<std::string> assumptions = {
+  std::vector<std::string> assumptions = {
       describe_coverage(*plan, traits, sizes),
       "threads within a block are not modelled: a block runs its ops one after another, with or without 'nop'",
       "relaxed signals are not modelled: 'rlxsignal' and 'rlxwait' are taken to order memory as 'signal' and 'wait' "
       "do"};
+  if (traits.uses_ports) {
+    assumptions.emplace_back(
+        "a port reads its source until a flush or a reply, even past the end of the launch; to show that, its proxy "
+        "was also checked as a lane of the receiving rank");
+  }
   std::int64_t previous_bytes = 0;
   for (const CallSize size : sizes) {
     const std::uint64_t bytes = size.chunk_bytes * plan->call_chunks();
