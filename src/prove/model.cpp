@@ -120,9 +120,9 @@ class Lowering {
 
   std::uint32_t give(std::uint32_t number, std::int64_t amount) {
     Counter& counter = model_.counters[number];
-    if (counter.last_give != kNever) {
+    if (counter.last_give < model_.tracks.back().begin) {
       const Track &before = model_.track(counter.last_give), &now = model_.tracks.back();
-      if (&before != &now && (before.rank != now.rank || before.launch == now.launch)) counter.ordered = false;
+      if (before.rank != now.rank || before.launch == now.launch) counter.ordered = false;
     }
     add(counter.given, amount);
     counter.last_give = model_.acts.size();

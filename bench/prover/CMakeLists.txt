@@ -1,0 +1,2 @@
+add_executable(bench_prover main.cpp families.cpp)
+target_link_libraries(bench_prover PRIVATE interlock_algorithms interlock_prove)

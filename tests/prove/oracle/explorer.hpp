@@ -1,0 +1,26 @@
+// Visits every state of a tiny program, one unit of one DMA at a time. It shares no code with the prover and reads
+// the kernel model as docs/kernels.md defines it.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "interlock/prove.hpp"
+
+namespace interlock::oracle {
+
+/// Launch, lane and op; an entry has lane -1 and its rank as the op.
+using Spot = std::array<int, 3>;
+
+struct Exploration {
+  std::set<FindingKind> kinds;
+  std::set<std::pair<Spot, Spot>> races;  ///< Each pair both ways round.
+  bool unknown_result = false;
+};
+
+/// Nothing if there are more than `most_states`. The program must be within bounds, with fewer than 100 of anything.
+std::optional<Exploration> explore(const Program& program, int launches, std::size_t most_states);
+
+}  // namespace interlock::oracle
