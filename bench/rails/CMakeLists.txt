@@ -1,0 +1,3 @@
+add_executable(bench_rails_interlock interlock.cpp)
+target_include_directories(bench_rails_interlock PRIVATE ../collectives)
+target_link_libraries(bench_rails_interlock PRIVATE bench_harness interlock_runtime)
