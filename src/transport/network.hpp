@@ -81,6 +81,8 @@ class Network {
   /// A reliable message of at most 4 KiB outside any channel, for news of calls and failures. From any thread.
   virtual void send_notice(int peer, std::span<const std::byte> notice) = 0;
 
+  /// The ranks that this one has a channel or has exchanged notices with, in either direction.
+  virtual std::vector<int> peers_in_use() = 0;
   virtual std::vector<RailReport> rails_to(int peer) = 0;
 };
 

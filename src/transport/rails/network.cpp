@@ -66,6 +66,14 @@ class RailNetwork final : public Network {
     use_peer(peer).session().send_notice(notice);
   }
 
+  std::vector<int> peers_in_use() override {
+    const std::lock_guard guard(site_.lock);
+    std::vector<int> ranks;
+    ranks.reserve(peers_.size());
+    for (const auto& [rank, peer] : peers_) ranks.push_back(rank);
+    return ranks;
+  }
+
   std::vector<RailReport> rails_to(int peer) override {
     const std::lock_guard guard(site_.lock);
     return use_peer(peer).report();
