@@ -113,6 +113,7 @@ struct TensorInfo {
   std::vector<std::int64_t> shape;
   DataType type = DataType::float32;
   bool written = false;
+  Location place;  ///< Where it was declared.
 
   INTERLOCK_API std::size_t bytes() const;
 };
@@ -171,6 +172,7 @@ class INTERLOCK_API Program {
   Lowered lower(int ranks, std::span<const std::int64_t> sizes = {}) const;
 
   const std::string& name() const;
+  std::size_t parameter_count() const;
 
  private:
   std::shared_ptr<Graph> graph_;

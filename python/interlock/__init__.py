@@ -3,7 +3,7 @@
 `interlock.pallas` needs JAX and `interlock.torch` needs PyTorch; neither is imported here.
 """
 
-from interlock import _core
+from interlock import _core, tile, trace
 from interlock._core.kernel import Kernel
 from interlock.errors import (
     AbortedError,
@@ -32,4 +32,6 @@ __all__ = [
     "SystemCallError",
     "TimedOutError",
     "UnsupportedError",
+    "tile",
+    "trace",
 ]

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <span>
 
-#include "interlock/kernel.hpp"
+#include "interlock/types.hpp"
 
 namespace interlock::compute {
 

@@ -26,7 +26,20 @@ namespace interlock::trace {
 
 extern std::atomic<bool> recording;
 
-inline bool enabled() { return recording.load(std::memory_order_relaxed); }
+/// Leaves this thread's launches out of the trace while it lives: those that the library makes for its own ends.
+class Unrecorded {
+ public:
+  Unrecorded() { ++depth_; }
+  Unrecorded(const Unrecorded&) = delete;
+  Unrecorded& operator=(const Unrecorded&) = delete;
+  ~Unrecorded() { --depth_; }
+  static bool here() { return depth_ != 0; }
+
+ private:
+  static inline thread_local int depth_ = 0;
+};
+
+inline bool enabled() { return recording.load(std::memory_order_relaxed) && !Unrecorded::here(); }
 
 /// Nanoseconds on the host's monotonic clock. One op's end may serve as the next one's begin.
 inline std::int64_t now() {

@@ -37,6 +37,11 @@ std::optional<Index> simplified(IndexKind kind, const Index& left, const Index& 
   if ((kind == IndexKind::add && left.constant() == 0) || (kind == IndexKind::multiply && left.constant() == 1)) {
     return right;
   }
+  // So that a slice from i to i + 32 has a constant size.
+  if (const IndexNode* sum = IndexNode::of(left);
+      kind == IndexKind::subtract && sum != nullptr && sum->kind == IndexKind::add) {
+    if (!right.constant() && IndexNode::of(sum->left) == IndexNode::of(right)) return sum->right;
+  }
   if (IndexNode::of(left) != IndexNode::of(right)) return std::nullopt;
   if (kind == IndexKind::min || kind == IndexKind::max) return left;
   if (kind == IndexKind::subtract || kind == IndexKind::less) return 0;

@@ -38,6 +38,7 @@ std::size_t TensorInfo::bytes() const {
 Program::Program(std::string name) : graph_(std::make_shared<Graph>()) { graph_->name = std::move(name); }
 
 const std::string& Program::name() const { return graph_->name; }
+std::size_t Program::parameter_count() const { return parameters_of(*graph_).size(); }
 Index Program::rank() const { return graph_->rank; }
 Index Program::ranks() const { return graph_->ranks; }
 
@@ -156,7 +157,8 @@ std::vector<TensorInfo> Program::parameters(int ranks, std::span<const std::int6
   const Bindings bindings = bind_sizes(*graph_, ranks, sizes);
   std::vector<TensorInfo> infos;
   for (const Storage* parameter : parameters_of(*graph_)) {
-    infos.push_back({parameter->name, declared_sizes(*parameter, bindings), parameter->type, parameter->written});
+    infos.push_back(
+        {parameter->name, declared_sizes(*parameter, bindings), parameter->type, parameter->written, parameter->place});
   }
   return infos;
 }

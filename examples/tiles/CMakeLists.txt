@@ -1,0 +1,2 @@
+add_executable(example_tiles matmul_add.cpp)
+target_link_libraries(example_tiles PRIVATE interlock::interlock)

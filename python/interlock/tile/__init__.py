@@ -1,0 +1,67 @@
+"""Tile programs: arithmetic and communication on whole tensors, cut into tasks and proved. See docs/tiles.md."""
+
+from interlock.tile._fused import all_gather_matmul, matmul_all_reduce, matmul_reduce_scatter
+from interlock.tile._index import Index
+from interlock.tile._jit import Function, jit
+from interlock.tile._signature import DYNAMIC, STATIC, Dynamic, Spec
+from interlock.tile._statements import (
+    Semaphore,
+    full,
+    loop,
+    rank,
+    ranks,
+    scratch,
+    set_matrix_tiles,
+    set_vector_tiles,
+    when,
+    zeros,
+)
+from interlock.tile._tensor import (
+    Tensor,
+    all_gather,
+    all_reduce,
+    all_to_all,
+    broadcast,
+    cast,
+    matmul,
+    maximum,
+    minimum,
+    put,
+    reduce_scatter,
+    view,
+)
+
+__all__ = [
+    "DYNAMIC",
+    "STATIC",
+    "Dynamic",
+    "Function",
+    "Index",
+    "Semaphore",
+    "Spec",
+    "Tensor",
+    "all_gather",
+    "all_gather_matmul",
+    "all_reduce",
+    "all_to_all",
+    "broadcast",
+    "cast",
+    "full",
+    "jit",
+    "loop",
+    "matmul",
+    "matmul_all_reduce",
+    "matmul_reduce_scatter",
+    "maximum",
+    "minimum",
+    "put",
+    "rank",
+    "ranks",
+    "reduce_scatter",
+    "scratch",
+    "set_matrix_tiles",
+    "set_vector_tiles",
+    "view",
+    "when",
+    "zeros",
+]

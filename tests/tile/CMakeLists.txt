@@ -1,0 +1,1 @@
+interlock_test(tile USES runtime)

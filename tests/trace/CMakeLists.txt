@@ -1,0 +1,5 @@
+set(needs interlock_command)
+if(TARGET example_tiles)
+  list(APPEND needs example_tiles)
+endif()
+interlock_test(trace USES runtime LINKS nlohmann_json::nlohmann_json NEEDS ${needs})
