@@ -39,7 +39,7 @@ struct Event {
   std::uint32_t pass = 0;
   std::int16_t peer = kNoPeer;
   EventKind kind = EventKind::op;
-  Cause cause : 4;              // g++ 12 cannot give a bit-field of this type a default.
+  std::uint8_t cause : 4 = 0;   ///< A Cause; g++ 12 mishandles bit-fields of enumerations.
   std::uint8_t failed : 4 = 0;  ///< A launch that threw, or a wait that never ended.
 };
 

@@ -64,7 +64,7 @@ bool is_valid(const KernelInfo& kernel) {
 
 bool is_valid(const Event& event, const Part& part) {
   if (!is_time(event.begin_ns) || !is_time(event.end_ns) || event.end_ns < event.begin_ns) return false;
-  if (event.kind > EventKind::stripe_received || event.cause > Cause::ranks) return false;
+  if (event.kind > EventKind::stripe_received || Cause{event.cause} > Cause::ranks) return false;
   if (event.kind >= EventKind::stripe_sent) return event.subject < part.labels.size();
   const auto kernel = part.kernels.find(event.subject);
   if (kernel == part.kernels.end()) return false;

@@ -72,8 +72,7 @@ inline std::int64_t record_begin(LaunchId launch, std::uint64_t bytes) {
 }
 
 inline void record_exit(LaunchId launch, std::uint64_t bytes, std::int64_t begin_ns, bool failed = false) {
-  record({begin_ns, now(), bytes, launch.kernel, launch.sequence, kNoLane, 0, 0, kNoPeer, EventKind::exit,
-          Cause::message, failed});
+  record({begin_ns, now(), bytes, launch.kernel, launch.sequence, kNoLane, 0, 0, kNoPeer, EventKind::exit, 0, failed});
 }
 
 /// The times leave out any wait: `begin_ns` is when the op could go ahead. `bytes` is its message or first write.
@@ -86,7 +85,7 @@ inline void record_op(LaunchId launch, Step step, std::uint64_t bytes, std::int6
 inline void record_wait(LaunchId launch, Step step, Cause cause, int peer, std::int64_t begin_ns, std::int64_t end_ns,
                         bool failed = false) {
   record({begin_ns, end_ns, 0, launch.kernel, launch.sequence, step.lane, step.op, step.pass,
-          static_cast<std::int16_t>(peer), EventKind::wait, cause, failed});
+          static_cast<std::int16_t>(peer), EventKind::wait, static_cast<std::uint8_t>(cause), failed});
 }
 
 /// A number for a name, such as a rail's. It takes a lock, so ask once; tracing need not be on.

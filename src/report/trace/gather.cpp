@@ -158,7 +158,7 @@ class EventGatherer {
       if (!plumbing) add_span({time, thread, launch, lane, event.lane, event.op, event.op, event.pass, event.bytes});
     } else if (event.kind == EventKind::wait) {
       if (plumbing) return thread;
-      run_.waits.push_back({time, thread, launch, lane, event.lane, event.op, event.pass, event.cause,
+      run_.waits.push_back({time, thread, launch, lane, event.lane, event.op, event.pass, trace::Cause{event.cause},
                             peer_name(kernel.member, event.peer), event.failed != 0});
     } else {
       TraceRun::Launch& own = run_.launches[launch];
