@@ -33,14 +33,16 @@ struct Act {
   std::uint32_t second : 28 = kNoCounter;
   ActKind kind : 4 = ActKind::local;
 
+  /// For templates, in which GCC 12 loses the type of a bit-field.
+  bool kind_is(ActKind other) const { return kind == other; }
   bool needs() const { return kind == ActKind::need || kind == ActKind::recv; }
   bool competes() const { return kind == ActKind::take || kind == ActKind::peek; }
 
   /// Calls `visit(counter, amount, end)` for each counter that it adds to; `end` is 0 for `counter`, 1 for `second`.
   template <class Visit>
   void for_each_gift(Visit visit) const {
-    const std::int64_t units = kind == ActKind::give || kind == ActKind::dma ? amount : 1;
-    const bool gives = kind == ActKind::give || kind == ActKind::dma || kind == ActKind::send;
+    const std::int64_t units = kind_is(ActKind::recv) ? 1 : amount;
+    const bool gives = kind_is(ActKind::give) || kind_is(ActKind::dma) || kind_is(ActKind::send);
     if (gives && counter != kNoCounter) visit(counter, units, 0);
     if (second != kNoCounter) visit(std::uint32_t{second}, units, 1);
   }
