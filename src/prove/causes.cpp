@@ -57,7 +57,7 @@ class CauseFinder {
 
   bool covers(Node wait, const Gift& gift, std::int64_t total) const {
     const Act& act = model_.act(wait);
-    return act.kind == ActKind::need && act.counter == gift.counter &&
+    return act.kind() == ActKind::need && act.counter == gift.counter &&
            model_.slot(act.counter, model_.round(wait)) == model_.slot(gift.counter, model_.round(gift.node)) &&
            model_.threshold(act, model_.round(wait)) >= total;
   }
@@ -83,7 +83,7 @@ class CauseFinder {
     const auto other = std::find_if(std::make_reverse_iterator(wait), nodes.rend(),
                                     [&](Node node) { return node != missing.node && gives_to(node, missing.counter); });
     if (wait == nodes.end() || other == nodes.rend()) return std::nullopt;
-    const bool dma = model_.act(*other).kind == ActKind::dma;
+    const bool dma = model_.act(*other).kind() == ActKind::dma;
     const int launch = model_.place(*other).launch;
     const bool later = launch > model_.place(*wait).launch;
     const char* fix = "give each its own semaphore, or wait for all of them first";
@@ -95,7 +95,7 @@ class CauseFinder {
                     "{}, since both add to {}; {}",
                     where(model_, *wait), dma ? "DMA" : "signal", rank(*other), where(model_, *other),
                     later ? fmt::format(", from launch {},", launch + 1) : "",
-                    model_.act(missing.node).kind == ActKind::dma ? "DMA" : "signal", rank(missing.node),
+                    model_.act(missing.node).kind() == ActKind::dma ? "DMA" : "signal", rank(missing.node),
                     where(model_, missing.node), name(missing.counter), fix),
         *wait, *other};
   }
@@ -111,7 +111,7 @@ class CauseFinder {
     const Trace& nodes = slice_.nodes();
     const auto wait = std::find_if(nodes.rbegin(), nodes.rend(), [&](Node node) {
       const Act& act = model_.act(node);
-      if (act.kind != ActKind::need || rank(node) != rank(second()) || !is_semaphore(act.counter)) return false;
+      if (act.kind() != ActKind::need || rank(node) != rank(second()) || !is_semaphore(act.counter)) return false;
       const Counter& counter = model_.counters[act.counter];
       return counter.given > counter.consumed && rank(counter.last_give) == rank(first());
     });
@@ -161,7 +161,7 @@ class CauseFinder {
     for (Node node = first() - 1; node > begin && node + nearby >= first(); --node) {
       const Act& act = model_.act(node);
       if (act.needs()) break;
-      if (act.kind != ActKind::give || model_.counters[act.counter].rank != rank(second())) continue;
+      if (act.kind() != ActKind::give || model_.counters[act.counter].rank != rank(second())) continue;
       if (slice_.needed(act.counter) == 0) continue;
       return Cause{fmt::format("the {} at {} lets {} go on before the access at {}; move it after that access",
                                name_of(model_.op(node)->kind), where(model_, node),

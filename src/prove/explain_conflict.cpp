@@ -18,7 +18,7 @@ std::string doing(const Model& model, const Memories& memories, Access access) {
   const std::string who = actor(model.program, model.place(access.node));
   if (model.is_entry(access.node)) return who + ", on entry, fills";
   const char* verb = access.is_semaphore() ? "signals" : (memories.writes(access) ? "writes" : "reads");
-  return fmt::format("{}{} {}", model.act(access.node).kind == ActKind::dma ? "a DMA of " : "", who, verb);
+  return fmt::format("{}{} {}", model.act(access.node).kind() == ActKind::dma ? "a DMA of " : "", who, verb);
 }
 
 Site access_site(const Model& model, const Memories& memories, Access access) {

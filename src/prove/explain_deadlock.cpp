@@ -16,7 +16,7 @@ class DeadlockExplainer {
     for (Node node = 0; node < model.acts.size(); ++node) {
       const Act& act = model.acts[node];
       act.for_each_gift([&](std::uint32_t counter, std::int64_t, int) { gifts_[counter].push_back(node); });
-      if (act.kind == ActKind::recv) receives_[act.counter].push_back(node);
+      if (act.kind() == ActKind::recv) receives_[act.counter].push_back(node);
     }
   }
 
@@ -45,8 +45,8 @@ class DeadlockExplainer {
   /// The channel whose room an act lacks, if that is all it lacks.
   std::uint32_t full_channel(Node node) const {
     const Act& act = model_.act(node);
-    if (act.kind == ActKind::send) return act.counter;
-    return act.kind == ActKind::recv && lacking(node) <= 0 ? act.second : kNoCounter;
+    if (act.kind() == ActKind::send) return act.counter;
+    return act.kind() == ActKind::recv && lacking(node) <= 0 ? act.second : kNoCounter;
   }
 
   std::int64_t lacking(Node node) const {

@@ -89,7 +89,7 @@ bool Judge::waits_for_finished_rank(const Machine& machine) const {
   for (std::uint32_t track = model_.ranks; track < model_.tracks.size(); ++track) {
     if (machine.finished(track)) continue;
     const Act& act = model_.act(machine.position(track));
-    if (act.kind != ActKind::need) continue;
+    if (act.kind() != ActKind::need) continue;
     const std::vector<int>& ranks = signallers_[act.counter];
     if (std::any_of(ranks.begin(), ranks.end(), [&](int rank) { return machine.finished(rank); })) return true;
   }

@@ -110,15 +110,15 @@ class Machine {
       const std::int64_t threshold = model_.threshold(act, round);
       if (slots_[slot].given < threshold) return sleep(number, slot, threshold);
     }
-    const std::uint32_t out = act.kind == ActKind::send ? act.counter : act.second;
-    const bool sends = act.kind == ActKind::send || (act.kind == ActKind::recv && out != kNoCounter);
+    const std::uint32_t out = act.kind() == ActKind::send ? act.counter : act.second;
+    const bool sends = act.kind() == ActKind::send || (act.kind() == ActKind::recv && out != kNoCounter);
     return sends && full(out) && sleep(number, out, kNobody);
   }
 
   void perform(std::uint32_t number, Node node, const Act& act) {
-    if (act.kind == ActKind::recv || act.kind == ActKind::take) {
+    if (act.kind() == ActKind::recv || act.kind() == ActKind::take) {
       Slot& slot = edit_slot(act.counter);
-      slot.taken += act.kind == ActKind::take ? act.amount : 1;
+      slot.taken += act.kind() == ActKind::take ? act.amount : 1;
       if (slot.sleepers != kNoTrack) wake(slot);
     }
     const int round = model_.round(node);

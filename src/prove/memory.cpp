@@ -94,7 +94,7 @@ bool Memories::writes(Access access) const {
 }
 
 Hold Memories::hold(Access access) const {
-  if (model_.act(access.node).kind != ActKind::dma) return {access.node};
+  if (model_.act(access.node).kind() != ActKind::dma) return {access.node};
   return {access.node, writes(access) ? Hold::Part::write : Hold::Part::read};
 }
 

@@ -180,10 +180,9 @@ class Lowering {
   void mark_contested_waits() {
     for (Node node = 0; node < model_.acts.size(); ++node) {
       Act& act = model_.acts[node];
-      if (act.kind != ActKind::need || !model_.counters[act.counter].contested()) continue;
+      if (act.kind() != ActKind::need || !model_.counters[act.counter].contested()) continue;
       const Op& op = *model_.op(node);
-      act.kind = op.consume ? ActKind::take : ActKind::peek;
-      act.amount = op.amount;
+      act = {op.amount, act.counter, kNoCounter, op.consume ? ActKind::take : ActKind::peek};
     }
   }
 

@@ -28,21 +28,24 @@ inline constexpr std::uint32_t kNoCounter = (1U << 28) - 1;
 enum class ActKind : std::uint8_t { local, give, need, dma, send, recv, take, peek };
 
 struct Act {
-  std::int64_t amount = 0;
-  std::uint32_t counter = kNoCounter;
-  std::uint32_t second : 28 = kNoCounter;
-  ActKind kind : 4 = ActKind::local;
+  std::int64_t amount;
+  std::uint32_t counter;
+  std::uint32_t second : 28;
+  std::uint32_t kind_bits : 4;  ///< GCC 12 rejects an enum here.
 
-  /// For templates, in which GCC 12 loses the type of a bit-field.
-  bool kind_is(ActKind other) const { return kind == other; }
-  bool needs() const { return kind == ActKind::need || kind == ActKind::recv; }
-  bool competes() const { return kind == ActKind::take || kind == ActKind::peek; }
+  Act(std::int64_t units = 0, std::uint32_t first = kNoCounter, std::uint32_t other = kNoCounter,
+      ActKind what = ActKind::local)
+      : amount(units), counter(first), second(other), kind_bits(static_cast<std::uint32_t>(what)) {}
+
+  ActKind kind() const { return static_cast<ActKind>(kind_bits); }
+  bool needs() const { return kind() == ActKind::need || kind() == ActKind::recv; }
+  bool competes() const { return kind() == ActKind::take || kind() == ActKind::peek; }
 
   /// Calls `visit(counter, amount, end)` for each counter that it adds to; `end` is 0 for `counter`, 1 for `second`.
   template <class Visit>
   void for_each_gift(Visit visit) const {
-    const std::int64_t units = kind_is(ActKind::recv) ? 1 : amount;
-    const bool gives = kind_is(ActKind::give) || kind_is(ActKind::dma) || kind_is(ActKind::send);
+    const std::int64_t units = kind() == ActKind::recv ? 1 : amount;
+    const bool gives = kind() == ActKind::give || kind() == ActKind::dma || kind() == ActKind::send;
     if (gives && counter != kNoCounter) visit(counter, units, 0);
     if (second != kNoCounter) visit(std::uint32_t{second}, units, 1);
   }

@@ -57,7 +57,7 @@ class TightWaits {
       act.for_each_gift([&](std::uint32_t counter, std::int64_t amount, int end) {
         if (states_[counter].matters) pass_gift(mode, node, counter, amount, end);
       });
-      if (act.kind != ActKind::need) continue;
+      if (act.kind() != ActKind::need) continue;
       State& state = states_[act.counter];
       if (!state.matters || state.given != act.amount || loose_[node]) continue;
       if (mode == Mode::assume || all_depend(mode, node, state.unproved)) {

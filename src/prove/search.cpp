@@ -200,7 +200,7 @@ std::vector<Conflict>& Search::candidates(Access access) {
   const Act& act = model_.act(access.node);
   const int rank = access.is_semaphore() ? model_.counters[memories_.writes(access) ? act.counter : act.second].rank
                                          : memories_.region(access).rank;
-  const bool dma = act.kind == ActKind::dma;
+  const bool dma = act.kind() == ActKind::dma;
   if (owned(access) && (dma || rank != own_rank))
     found.push_back({access, {model_.exit(rank, launch)}, Conflict::Kind::after_exit});
   if (access.is_semaphore()) return found;

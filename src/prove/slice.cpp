@@ -52,7 +52,7 @@ std::vector<Step> Slice::schedule(std::span<const Node> featured) const {
   std::copy_if(nodes_.begin(), nodes_.end(), std::back_inserter(shown), [&](Node node) {
     if (is_featured(node)) return true;
     if (model_.is_entry(node)) return model_.place(node).launch > 0;
-    return model_.act(node).kind != ActKind::local && model_.op(node) != nullptr;
+    return model_.act(node).kind() != ActKind::local && model_.op(node) != nullptr;
   });
   std::int64_t excess = std::ssize(shown) - most, skipped = 0;
   std::vector<Step> steps;

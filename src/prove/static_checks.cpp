@@ -181,8 +181,8 @@ void check_messages(const Model& model, const Trace& trace, Findings& findings) 
   std::vector<std::vector<Node>> sends(model.counters.size());
   for (const Node node : trace) {
     const Act& act = model.act(node);
-    if (act.kind == ActKind::send) sends[act.counter].push_back(node);
-    if (act.kind != ActKind::recv) continue;
+    if (act.kind() == ActKind::send) sends[act.counter].push_back(node);
+    if (act.kind() != ActKind::recv) continue;
     const Node send = sends[act.counter][model.threshold(act, model.round(node)) - 1];
     if (act.second != kNoCounter) sends[act.second].push_back(node);
     const std::int64_t sent = model.op(send)->amount, expected = model.op(node)->amount;

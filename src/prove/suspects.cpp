@@ -71,7 +71,7 @@ class RankSweep {
 
   void gather(Node node) {
     const int launch = model_.launch(node);
-    const bool dma = model_.act(node).kind == ActKind::dma;
+    const bool dma = model_.act(node).kind() == ActKind::dma;
     memories_.for_each_access(node, [&](Access access, const Region& region, bool writes) {
       if (region.rank != rank_) return;
       const std::uint32_t memory = memories_.memory(launch, region.buffer);
@@ -201,7 +201,7 @@ class RankSweep {
 std::vector<std::vector<Node>> list_visitors(const Model& model, const Memories& memories) {
   std::vector<std::vector<Node>> visitors(model.ranks);
   for (Node node = 0; node < model.acts.size(); ++node) {
-    if (model.acts[node].kind == ActKind::need) continue;
+    if (model.acts[node].kind() == ActKind::need) continue;
     const auto add = [&](int rank) {
       if (visitors[rank].empty() || visitors[rank].back() != node) visitors[rank].push_back(node);
     };

@@ -34,7 +34,7 @@ struct WitnessRun {
     hold.node = model.node(held.place);
     focus = model.node(other.place);
     if (focus != kNever && other.place.lane == kNone && !other.writes) ++focus;  // The exit, not the entry.
-    if (hold.node != kNever && model.act(hold.node).kind == ActKind::dma) {
+    if (hold.node != kNever && model.act(hold.node).kind() == ActKind::dma) {
       hold.part = held.writes ? Hold::Part::write : Hold::Part::read;
     }
     machine.hold(hold);
@@ -103,7 +103,7 @@ class TimelineMaker {
       if (amount == 0) return;
       // A DMA's source semaphore is its lane's own business.
       slot.gifts.push_back(
-          {slot.given, clock, act.kind == ActKind::dma && end == 1 ? kNone : event, link(act, counter)});
+          {slot.given, clock, act.kind() == ActKind::dma && end == 1 ? kNone : event, link(act, counter)});
       slot.given += amount;
     });
   }
@@ -115,7 +115,7 @@ class TimelineMaker {
     Slot& slot = slots_[model_.slot(act.counter, model_.round(node))];
     const std::int64_t total =
         act.competes() ? slot.taken + act.amount - counter.initial : model_.threshold(act, model_.round(node));
-    if (act.kind == ActKind::take) slot.taken += act.amount;
+    if (act.kind() == ActKind::take) slot.taken += act.amount;
     std::int64_t latest = 0;
     std::size_t at = slot.spent;
     for (; at < slot.gifts.size() && slot.gifts[at].before < total; ++at) {
@@ -138,8 +138,8 @@ class TimelineMaker {
   }
 
   Timeline::Link link(const Act& act, std::uint32_t counter) const {
-    if (act.kind == ActKind::dma) return Timeline::Link::dma;
-    if (act.kind != ActKind::give) return Timeline::Link::message;
+    if (act.kind() == ActKind::dma) return Timeline::Link::dma;
+    if (act.kind() != ActKind::give) return Timeline::Link::message;
     return model_.counters[counter].kind == CounterKind::flag ? Timeline::Link::flag : Timeline::Link::signal;
   }
 

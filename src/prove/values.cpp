@@ -22,7 +22,7 @@ void Values::run(const Trace& trace, Work& work) {
   for (std::size_t done = 0; done < trace.size(); ++done) {
     work.tick("values", done + 1, trace.size());
     const Node node = trace[done];
-    const ActKind kind = model_.acts[node].kind;
+    const ActKind kind = model_.acts[node].kind();
     if (model_.is_entry(node)) start(model_.launch(node), model_.track(node).rank, Lifetime::persistent);
     if (kind == ActKind::give || kind == ActKind::need) continue;
     const Op& op = *model_.op(node);
@@ -103,8 +103,8 @@ void Values::perform(Node node, const Op& op) {
     result_.push_back({kMaxChunks, {made}});
   }
   for (const Region& region : lane.writes(op)) write(track.launch, node, region);
-  const std::uint32_t channel = act.kind == ActKind::send ? act.counter : act.second;
-  if (act.kind == ActKind::dma || channel == kNoCounter) return;
+  const std::uint32_t channel = act.kind() == ActKind::send ? act.counter : act.second;
+  if (act.kind() == ActKind::dma || channel == kNoCounter) return;
   queues_[channel].pieces.insert(queues_[channel].pieces.end(), result_.begin(), result_.end());
 }
 
