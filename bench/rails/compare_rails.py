@@ -3,6 +3,7 @@
 import argparse
 import socket
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -98,6 +99,18 @@ def measure_stall(programs: Path, state: str) -> None:
     )
 
 
+def measure_memory(programs: Path) -> None:
+    with cluster("0,0") as hosts, started("interlock", programs, hosts, "0,0") as interlock:
+        credentials = interlock.ranks[0].getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+        status = Path(f"/proc/{struct.unpack('3i', credentials)[0]}/status")
+        for mebibytes in (16, 256):
+            interlock.measure(Job("all_reduce", mebibytes << 20))
+            resident_kib = int(status.read_text().split("VmRSS:")[1].split()[0])
+            print(
+                f"A rank's memory beyond input and output, at {mebibytes} MiB: {resident_kib / 1024 - 2 * mebibytes:.0f} MiB"
+            )
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, default=HERE.parents[1] / "build/bin")
@@ -113,9 +126,11 @@ def main() -> int:
         for rails, job in chosen or CASES:
             names = ["interlock", *filter(None, options.peers.split(","))]
             compare(names, options.programs, rails, job, options.rounds * (1 if job.size > 65536 else 5))
-        print()
-        for state in () if chosen else ("down", "drop"):
-            measure_stall(options.programs, state)
+        if not chosen:
+            print()
+            for state in ("down", "drop"):
+                measure_stall(options.programs, state)
+            measure_memory(options.programs)
     except BenchmarkError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

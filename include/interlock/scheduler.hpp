@@ -21,10 +21,10 @@ enum class StripePolicy : std::uint8_t {
 
 struct SchedulerOptions {
   StripePolicy policy = StripePolicy::balanced;
-  std::size_t threshold_bytes = 8192;    ///< A message up to this size goes whole.
-  std::size_t alignment_bytes = 128;     ///< Every stripe starts at a multiple of this.
-  std::size_t min_stripe_bytes = 16384;  ///< Balanced only: no smaller stripe is cut.
-  std::size_t control_bytes = 256;       ///< Balanced only: a message up to this size takes no turn in the rotation.
+  std::size_t threshold_bytes = 8192;   ///< A message up to this size goes whole.
+  std::size_t alignment_bytes = 128;    ///< Every stripe starts at a multiple of this.
+  std::size_t min_stripe_bytes = 8192;  ///< Balanced only: no smaller stripe is cut.
+  std::size_t control_bytes = 256;      ///< Balanced only: a message up to this size takes no turn in the rotation.
 };
 
 struct RailLoad {

@@ -74,7 +74,7 @@ TEST(Scheduler, SharesFollowRateAndBacklog) {
   EXPECT_EQ(stripes_of(Scheduler().schedule(1 << 20, unequal)), (Stripes{{0, 0, 3 << 18}, {1, 3 << 18, 1 << 18}}));
   const RailLoad behind[] = {{1e8, 1 << 19}, {1e8}, {1e8, 1 << 22}};
   EXPECT_EQ(stripes_of(Scheduler().schedule(1 << 20, behind)), (Stripes{{0, 0, 1 << 18}, {1, 1 << 18, 3 << 18}}));
-  EXPECT_EQ(Scheduler().schedule(40'000, 4).count, 2);
+  EXPECT_EQ(Scheduler().schedule(20'000, 4).count, 2);
 }
 
 TEST(Scheduler, ControlTrafficTakesNoTurn) {

@@ -14,25 +14,29 @@ constexpr std::size_t kStagingBytes = 16384;
 constexpr std::uint64_t kAckEveryBytes = 65536;
 constexpr std::size_t kMaxWritePieces = 64;
 
-constexpr std::chrono::milliseconds kRateSampleTime{2};
-constexpr double kRateSampleWeight = 0.15;
+/// What is left of earlier deliveries at each new one.
+constexpr double kRateMemory = 0.95;
+/// A delivery that takes longer than this many times the usual says more about the peer than about the rail.
+constexpr double kMaxSlowdown = 16;
 
 }  // namespace
 
+// Bytes and time are averaged, not their ratio: a shaper's bursts would otherwise hide how slow its rail is.
 void RateMeter::on_delivery(std::size_t bytes, Clock::time_point queued, Clock::time_point now) {
-  bytes_ += static_cast<double>(bytes);
-  busy_ += now - std::max(queued, last_delivery_);
+  const auto amount = static_cast<double>(bytes);
+  double busy_s = std::chrono::duration<double>(now - std::max(queued, last_delivery_)).count();
+  if (bytes_per_second() > 0) busy_s = std::min(busy_s, kMaxSlowdown * amount / bytes_per_second());
+  bytes_ = bytes_ * kRateMemory + amount;
+  busy_s_ = busy_s_ * kRateMemory + busy_s;
   last_delivery_ = now;
-  if (busy_ < kRateSampleTime) return;
-  const double sample = bytes_ / std::chrono::duration<double>(busy_).count();
-  // A long sample is better evidence than a short one.
-  const double weight = std::min(0.5, kRateSampleWeight * (std::chrono::duration<double>(busy_) / kRateSampleTime));
-  rate_ = rate_ == 0 ? sample : rate_ + weight * (sample - rate_);
-  bytes_ = 0;
-  busy_ = {};
 }
 
-void RateMeter::forgive(double at_most) { rate_ = std::max(rate_, std::min(rate_ * 1.5, at_most)); }
+void RateMeter::forgive(double at_most) {
+  if (bytes_per_second() == 0 || bytes_per_second() >= at_most) return;
+  // The old evidence also loses weight, so that the next delivery counts.
+  bytes_ /= 2;
+  busy_s_ = std::max(busy_s_ / 3, bytes_ / at_most);
+}
 
 void Link::queue(Frame frame, bool timed) {
   FrameHeader& header = frame.header;

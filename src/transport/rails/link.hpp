@@ -28,16 +28,15 @@ class FrameSink {
 class RateMeter {
  public:
   /// 0 until it is known.
-  double bytes_per_second() const { return rate_; }
+  double bytes_per_second() const { return busy_s_ > 0 ? bytes_ / busy_s_ : 0; }
   Clock::time_point last_delivery() const { return last_delivery_; }
   void on_delivery(std::size_t bytes, Clock::time_point queued, Clock::time_point now);
   /// Raises the estimate, so that a rail which seemed too slow to use is tried again.
   void forgive(double at_most);
 
  private:
-  double rate_ = 0;
   double bytes_ = 0;
-  Clock::duration busy_{};
+  double busy_s_ = 0;
   Clock::time_point last_delivery_{};
 };
 

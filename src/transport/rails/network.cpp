@@ -33,7 +33,13 @@ class RailNetwork final : public Network {
   RailNetwork(const Rendezvous& rendezvous, std::span<const int> hosts, NetworkEvents events)
       : hosts_(hosts.begin(), hosts.end()), events_(std::move(events)) {
     open_site(site_, rendezvous);
-    thread_ = start_background_thread("interlock-net", [this] { run(); });
+    thread_ = start_background_thread("interlock-net", [this] {
+      try {
+        run();
+      } catch (const std::exception& error) {
+        log_warning(fmt::format("rank {}: the network's thread has stopped: {}", site_.rank, error.what()));
+      }
+    });
   }
 
   ~RailNetwork() override {

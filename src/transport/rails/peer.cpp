@@ -131,7 +131,7 @@ void Peer::advance(Route& route, std::unique_ptr<Connection>& connection) {
 void Peer::on_up(Route& route) {
   if (debug_enabled()) log_debug(fmt::format("rank {}: rail {} to rank {} is up", site_.rank, route.name, rank_));
   route.was_up = true;
-  route.refused = false;
+  route.refused = route.stalled = false;
   route.redial_period = kTickPeriod;
   was_up_ = was_up_ || carries_data(route);
   end_outage(route);
@@ -198,6 +198,7 @@ void Peer::check_connections(Clock::time_point now) {
     if (!is_tcp(route)) stalled = std::min(stalled, now - seemed_stopped_at_);
     if (stalled > (connected ? kStallLimit : kDialLimit)) {
       route.refused = false;
+      route.stalled = route.stalled || connection->up;
       return drop(route, connection, "no answer");
     }
     if (connected && is_tcp(route)) tcp_connected_at_ = now;
@@ -250,7 +251,7 @@ void Peer::warn_of_outages(Clock::time_point now) {
   if (reachable_at_ != now || session_.peer_is_leaving()) return;
   for (Route& route : routes_) {
     if (!carries_data(route) || !route.was_up || route.warned || in_use(route) != nullptr) continue;
-    if (heard_at_ - route.down_since < kSettleTime) continue;
+    if (route.stalled ? now - heard_at_ > kSilenceLimit : heard_at_ - route.down_since < kSettleTime) continue;
     route.warned = true;
     if (site_.outages[local_card(route).name_text()]++ > 0) continue;
     log_warning(

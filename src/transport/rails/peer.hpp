@@ -51,6 +51,7 @@ class Peer {
     std::unique_ptr<Connection> dialled, accepted;
     bool was_up = false;
     bool refused = false;
+    bool stalled = false;  // Its last link went silent, rather than being closed.
     bool warned = false;
     std::string trouble = "no answer yet";
     Clock::time_point down_since{}, next_dial{};

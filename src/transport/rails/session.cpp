@@ -9,6 +9,8 @@ namespace {
 
 constexpr std::size_t kMaxChannelsPerPeer = 1 << 16;
 constexpr std::uint64_t kMaxEarlyNotices = 1 << 14;
+/// Timing costs an acknowledgement, and tells little about a rail's rate if the message is short.
+constexpr std::size_t kLongestUntimedBytes = 8192;
 
 template <class End>
 End& open_end(std::map<ChannelId, End>& ends, ChannelOwner& owner, const ChannelId& id) {
@@ -57,7 +59,7 @@ void Session::dispatch(Frame frame, bool divisible) {
     Frame piece{frame.header, frame.payload + stripe.offset};
     piece.header.offset = stripe.offset;
     piece.header.bytes = stripe.bytes;
-    send_on(stripe.rail, std::move(piece), schedule.count > 1);
+    send_on(stripe.rail, std::move(piece), schedule.count > 1 || stripe.bytes > kLongestUntimedBytes);
   }
 }
 

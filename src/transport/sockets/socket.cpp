@@ -40,6 +40,13 @@ bool bind_to(const Descriptor& socket, const Address& address) {
   return ::bind(socket.get(), reinterpret_cast<sockaddr*>(&storage), length) == 0;
 }
 
+Address local_address(const Descriptor& socket) {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&storage), &length);
+  return Address::from(reinterpret_cast<sockaddr*>(&storage));
+}
+
 /// Empty, with errno set, on failure.
 Descriptor try_listening(const Address& address) {
   Descriptor socket = new_socket(address.version == 4 ? AF_INET : AF_INET6);
@@ -140,11 +147,7 @@ Listener Listener::tcp(Address address) {
          "every port of INTERLOCK_PORTS={}-{} is in use on {}; allow one for each rank of each communicator",
          range.first, range.last, address.ip_text());
   }
-  sockaddr_storage bound;
-  socklen_t length = sizeof bound;
-  if (::getsockname(listener.descriptor(), reinterpret_cast<sockaddr*>(&bound), &length) != 0)
-    fail_errno("name a socket");
-  address.port = Address::from(reinterpret_cast<sockaddr*>(&bound)).port;
+  address.port = local_address(listener.socket_).port;
   listener.address_ = address;
   listener.owner_ = ::getpid();
   return listener;
@@ -209,6 +212,12 @@ std::unique_ptr<SocketStream> dial_tcp(const Address& to, const Address& from, c
   const socklen_t length = to.write_to(storage);
   if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&storage), length) != 0 && errno != EINPROGRESS)
     return failed();
+  if (const Address self = local_address(socket); self.same_ip(to) && self.port == to.port) {
+    // TCP lets a socket connect to itself, which would keep the port from the listener that we wait for.
+    const linger reset{1, 0};
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    return std::make_unique<SocketStream>(Descriptor(), ECONNREFUSED);
+  }
   return std::make_unique<SocketStream>(std::move(socket));
 }
 
