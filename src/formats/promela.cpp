@@ -25,7 +25,7 @@ constexpr std::string_view kUsage = R"( *
 
 constexpr std::string_view kVerbs = R"(
 /* Defects that need no search, named so that SPIN's message tells which. */
-hidden byte OUT_OF_BOUNDS = 1, WRITES_INPUT = 1, LENGTH_MISMATCH = 1;
+hidden byte OUT_OF_BOUNDS = 1, WRITES_INPUT = 1, LENGTH_MISMATCH = 1, RACES_WITH_ITSELF = 1;
 
 /* Chunks of one buffer on one rank that every op treats alike. */
 typedef Cell { byte readers; bit writer };
@@ -211,19 +211,12 @@ class ModelWriter {
 };
 
 void check_exportable(std::span<const Kernel> program, int launches) {
-  if (program.empty()) reject("cannot export a program with no kernel");
+  validate(program);
   const int most_launches = kMaxModelLaunches / program.size();
   if (launches < 1 || launches > most_launches)
     reject("a Promela model takes 1 to {} launches, not {}", most_launches, launches);
   std::int64_t ops = 0;
-  for (const Kernel& kernel : program) {
-    validate(kernel);
-    if (kernel.ranks != program[0].ranks) {
-      reject("kernel '{}' has {} ranks but '{}' has {}; a program's kernels run on the same ranks", kernel.name,
-             kernel.ranks, program[0].name, program[0].ranks);
-    }
-    ops += kernel.op_count();
-  }
+  for (const Kernel& kernel : program) ops += kernel.op_count();
   if (ops > kMaxModelOps) {
     reject("kernel '{}' has {} ops, and a Promela model takes at most {}; export fewer ranks", program[0].name, ops,
            kMaxModelOps);

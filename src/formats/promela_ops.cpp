@@ -38,15 +38,8 @@ std::string op_text(const Kernel& kernel, const Lane& lane, const Op& op) {
   }
 }
 
-/// Whether the memory is the input of an out-of-place kernel.
-bool is_read_only(const Kernel& kernel, const Region& region) {
-  const Buffer& storage = storage_of(kernel, region);
-  const auto shares_with = [&](Role role) {
-    return storage.role == role || std::any_of(kernel.buffers.begin(), kernel.buffers.end(), [&](const Buffer& buffer) {
-             return buffer.role == role && buffer.alias && &kernel.buffers[buffer.alias->buffer] == &storage;
-           });
-  };
-  return kernel.length(region) > 0 && shares_with(Role::input) && !shares_with(Role::output);
+bool share_a_cell(const std::set<std::string>& a, const std::set<std::string>& b) {
+  return std::any_of(a.begin(), a.end(), [&](const std::string& cell) { return b.contains(cell); });
 }
 
 }  // namespace
@@ -109,7 +102,6 @@ OpTranslator::Access OpTranslator::access(const Site& site, std::span<const Regi
         const bool may_be_outside = region.rank != site.lane.rank || site.op.kind == OpKind::dma;
         if (may_be_outside && storage_of(site.kernel, region).lifetime == Lifetime::launch) owners.insert(region.rank);
       }
-      if (writing && is_read_only(site.kernel, region)) access.begin.emplace_back("assert(!WRITES_INPUT)");
     }
   }
   for (const int rank : owners) access.end.push_back(fmt::format("assert(inside[{}])", rank));
@@ -119,6 +111,40 @@ OpTranslator::Access OpTranslator::access(const Site& site, std::span<const Regi
     access.end.push_back(fmt::format("end_{}({})", written ? "write" : "read", cell));
   }
   return access;
+}
+
+/// Only an out-of-place input counts: one that shares its storage with no output.
+bool OpTranslator::writes_input(const Site& site) const {
+  for (const Region& written : site.lane.writes(site.op)) {
+    bool meets_input = false, in_place = false;
+    for (int b = 0; b < std::ssize(site.kernel.buffers); ++b) {
+      const Buffer& buffer = site.kernel.buffers[b];
+      const Region whole{written.rank, b, 0, buffer.chunks_on(written.rank)};
+      if (&storage_of(site.kernel, whole) != &storage_of(site.kernel, written)) continue;
+      in_place |= buffer.role == Role::output;
+      meets_input |= buffer.role == Role::input &&
+                     share_a_cell(state_.cells(site.kernel_index, written), state_.cells(site.kernel_index, whole));
+    }
+    if (meets_input && !in_place) return true;
+  }
+  return false;
+}
+
+/// An op that goes element by element may write exactly where it reads, but not at a shift; a matmul may not write its
+/// factors at all.
+bool OpTranslator::overlaps_itself(const Site& site) const {
+  const Op& op = site.op;
+  if (op.kind == OpKind::touch) return false;
+  const Region* regions = site.lane.reads(op).data();
+  for (int write = op.read_count; write < op.read_count + op.write_count; ++write) {
+    const std::set<std::string> written = state_.cells(site.kernel_index, regions[write]);
+    for (int other = 0; other < write; ++other) {
+      if (!share_a_cell(written, state_.cells(site.kernel_index, regions[other]))) continue;
+      const bool may_coincide = op.kind != OpKind::dma && (op.kind != OpKind::matmul || other >= 2);
+      if (!may_coincide || !state_.coincide(site.kernel_index, regions[write], regions[other])) return true;
+    }
+  }
+  return false;
 }
 
 Statements OpTranslator::add_to_semaphore(const Site& site, int index, int rank, std::int64_t amount) {
@@ -201,8 +227,10 @@ std::string OpTranslator::translate(int kernel_index, const Lane& lane, const Op
   const std::string what = exists ? plain(op_text(kernel, lane, op)) : std::string(name_of(op.kind));
   const Site site{kernel_index, kernel, lane, op, fmt::format("{}: {}", plain(kernel.where(lane, op)), what)};
   std::string text = fmt::format("    /* {} */\n", site.text);
-  const Statements refused{announce(lane.rank, site.text), "assert(!OUT_OF_BOUNDS)"};
-  for (const Statements& statements : exists ? steps_of(site) : std::vector<Statements>{refused}) {
+  std::vector<Statements> steps = exists ? steps_of(site) : std::vector<Statements>();
+  const std::string_view defect = !exists ? "OUT_OF_BOUNDS" : writes_input(site) ? "WRITES_INPUT" : overlaps_itself(site) ? "RACES_WITH_ITSELF" : "";
+  if (!defect.empty()) steps.insert(steps.begin(), {announce(lane.rank, site.text), fmt::format("assert(!{})", defect)});
+  for (const Statements& statements : steps) {
     text += fmt::format("    {};\n", step(statements, 4));
   }
   return text;

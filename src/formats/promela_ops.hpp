@@ -30,6 +30,8 @@ class OpTranslator {
   struct Site;
   struct Access;
   Access access(const Site& site, std::span<const Region> reads, std::span<const Region> writes) const;
+  bool writes_input(const Site& site) const;
+  bool overlaps_itself(const Site& site) const;
   Statements add_to_semaphore(const Site& site, int index, int rank, std::int64_t amount);
   std::vector<Statements> steps_of(const Site& site);
   std::vector<Statements> access_steps(const Site& site);

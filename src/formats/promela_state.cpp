@@ -81,7 +81,8 @@ State::State(std::span<const Kernel> program, int launches) : program_(program),
       }
     }
     for (int b = 0; b < std::ssize(kernel.buffers); ++b) {
-      for (int rank = 0; kernel.buffers[b].start_value && rank < kernel.ranks; ++rank) {
+      const bool needed_whole = kernel.buffers[b].start_value || kernel.buffers[b].role == Role::input;
+      for (int rank = 0; needed_whole && rank < kernel.ranks; ++rank) {
         add_region(k, {rank, b, 0, kernel.buffers[b].chunks_on(rank)});
       }
     }
@@ -124,11 +125,15 @@ std::vector<State::Run> State::runs_of(int kernel, const Region& region) const {
   const std::int64_t begin = region.offset + (alias ? alias->offset + region.rank * alias->rank_stride : 0);
   std::vector<Run> runs{{begin, begin + region.count}};
   if (region.box == kNone) return runs;
-  for (const Stride& dimension : program_[kernel].boxes[region.box]) {
-    const std::size_t inner = runs.size();
-    for (std::int64_t i = 1; i < dimension.count; ++i) {
-      const std::int64_t shift = i * dimension.stride;
-      for (std::size_t j = 0; j < inner; ++j) runs.emplace_back(runs[j].first + shift, runs[j].second + shift);
+  const std::vector<Stride>& box = program_[kernel].boxes[region.box];
+  for (auto dimension = box.rbegin(); dimension != box.rend(); ++dimension) {
+    const std::vector<Run> inner = runs;
+    for (std::int64_t i = 1; i < dimension->count; ++i) {
+      const std::int64_t shift = i * dimension->stride;
+      for (const auto& [first, end] : inner) {
+        if (first + shift != runs.back().second) runs.emplace_back(first + shift, 0);
+        runs.back().second = end + shift;
+      }
     }
   }
   return runs;
@@ -179,6 +184,10 @@ std::set<std::string> State::cells(int kernel, const Region& region) const {
     names.insert(fmt::format("{}[{}]", memory.variable, cell));
   }
   return names;
+}
+
+bool State::coincide(int kernel, const Region& a, const Region& b) const {
+  return memory_key(kernel, a) == memory_key(kernel, b) && runs_of(kernel, a) == runs_of(kernel, b);
 }
 
 std::string State::semaphore(int kernel, int index, int rank, std::int64_t added) {

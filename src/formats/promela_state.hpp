@@ -30,6 +30,8 @@ class State {
 
   /// A cell stands for chunks that no region of the program tells apart.
   std::set<std::string> cells(int kernel, const Region& region) const;
+  /// Whether two regions are the same chunks in the same order.
+  bool coincide(int kernel, const Region& a, const Region& b) const;
   /// `added` is how much the caller adds to it in one round, which must stay within Promela's int.
   std::string semaphore(int kernel, int index, int rank, std::int64_t added = 0);
   std::string flag(int kernel, int index, int rank);

@@ -11,6 +11,7 @@ h1{font-size:21px;margin:0 0 8px}h2{font-size:16px;margin:18px 0 6px}p,ul,ol{mar
 article+article{border-top:1px solid #d5dae2;margin-top:24px;padding-top:20px}
 code,pre{font:13px/1.4 ui-monospace,monospace}code{color:#515b6b}pre{background:#f4f6f9;padding:10px;overflow:auto}
 table{border-collapse:collapse;margin:8px 0}td,th{padding:3px 14px 3px 0;text-align:left;border-bottom:1px solid #e3e7ed}
+h2 .message{font-weight:400}
 summary{cursor:pointer;color:#515b6b;margin:6px 0}.note{color:#515b6b}.sites{list-style:none;padding:0}
 .defect{color:#c4161c}.proved{color:#17753a}.undecided,.warning{color:#9a6200}
 .badge{display:inline-block;min-width:18px;border-radius:9px;background:#c4161c;color:#fff;
@@ -39,8 +40,10 @@ figcaption i.link{height:3px;border-width:2px 0 0;background:none}figcaption i.d
 .box *{overflow:hidden;text-overflow:ellipsis;flex:none}.box small{font-size:10px;line-height:12px;color:#515b6b}
 .box.dashed{box-shadow:none;border:1px dashed var(--ink);background:#fff}.box.faint{opacity:.5}
 .box.highlighted{z-index:2;min-width:6px;font-weight:600;background:#fde0df;box-shadow:0 0 0 2px #c4161c}
+.plot .tail{position:absolute}
+figure .tail{height:4px;border:0;background:repeating-linear-gradient(120deg,#c4161c 0 4px,#f3a6a3 4px 8px)}
 .box:hover{opacity:1;outline:2px solid #1c2330}
-.plot .badge{position:absolute;z-index:3;transform:translate(-70%,-40%);pointer-events:none}
+.plot .badge{position:absolute;z-index:3;transform:translate(-40%,-55%);pointer-events:none}
 )css";
 
 // Positions are percentages, so zooming is only a change of the plot's width.
@@ -84,7 +87,10 @@ for (const figure of document.querySelectorAll('figure')) {
   addEventListener('resize', drawAxis);
   const marked = [...plot.querySelectorAll('.box.highlighted')];
   if (marked.length) {
-    view.scrollLeft = marked.reduce((x, box) => Math.max(x, box.offsetLeft + box.offsetWidth), 0) + 30 - room();
+    const right = () => marked.reduce((x, box) => Math.max(x, box.offsetLeft + box.offsetWidth), 0) + 30;
+    const needed = right() - marked.reduce((x, box) => Math.min(x, box.offsetLeft), Infinity) + 30;
+    if (needed > room() && needed < 1.5 * room()) zoom(room() / needed, 0);
+    view.scrollLeft = right() - room();
     if (marked[0].offsetTop > view.clientHeight - 40) view.scrollTop = marked[0].offsetTop - view.clientHeight / 2;
   }
   drawAxis();

@@ -17,12 +17,12 @@ class SwimlanePainter {
   explicit SwimlanePainter(const Swimlanes& drawing)
       : drawing_(drawing),
         axis_pixels_(drawing.time_unit.empty() ? 0 : 18),
-        box_pixels_(drawing.lane_pixels - 2 * std::max(1, drawing.lane_pixels / 7)) {
+        box_pixels_(std::min(36, drawing.lane_pixels - 2 * std::max(1, drawing.lane_pixels / 7))) {
     double first = drawing.boxes.empty() ? 0 : drawing.boxes[0].start;
     double last = first;
     for (const Box& box : drawing.boxes) {
       first = std::min(first, box.start);
-      last = std::max(last, box.end);
+      last = std::max(last, box.end + box.tail);
     }
     const double length = last > first ? last - first : 1;
     const double margin = drawing.pixels_per_unit > 0 ? 16 / drawing.pixels_per_unit : length / 80;
@@ -81,6 +81,9 @@ class SwimlanePainter {
       put("<span><i class=\"{}{}\"></i>{}</span>", classes(category), is_arrow ? " link" : "",
           escape_html(drawing_.categories.at(category).name));
     }
+    if (std::any_of(drawing_.boxes.begin(), drawing_.boxes.end(), [](const Box& box) { return box.tail > 0; })) {
+      put("<span><i class=\"tail\"></i>still under way</span>");
+    }
     put("<span class=\"zoom\"><button value=\"0.5\" title=\"Zoom out\">&minus;</button>"
         "<button value=\"2\" title=\"Zoom in, or scroll with Ctrl held\">+</button></span></figcaption>\n");
   }
@@ -122,8 +125,12 @@ class SwimlanePainter {
     if (drawing_.lane_pixels >= 18) put("<span>{}</span>", escape_html(box.label));
     if (drawing_.lane_pixels >= 34 && !box.caption.empty()) put("<small>{}</small>", escape_html(box.caption));
     put("</div>\n");
+    if (box.tail > 0) {
+      put("<div class=\"tail\" style=\"left:{:.7g}%;width:{:.5g}%;top:{}px\" title=\"still under way\"></div>\n",
+          percent(box.start), percent(box.end + box.tail) - percent(box.start), box_top(box) + box_pixels_ + 1);
+    }
     if (box.badge.empty()) return;
-    put("<b class=\"badge\" style=\"left:{:.7g}%;top:{}px\">{}</b>\n", percent(box.start), box_top(box),
+    put("<b class=\"badge\" style=\"left:{:.7g}%;top:{}px\">{}</b>\n", percent(box.end), box_top(box),
         escape_html(box.badge));
   }
 
@@ -146,11 +153,17 @@ class SwimlanePainter {
     const auto facing_edge = [&](const Box& box, const Box& other) {
       return box_top(box) + (other.lane == box.lane ? -1 : other.lane > box.lane ? box_pixels_ : 0);
     };
-    const bool joins_middles = arrow.emphasis == Emphasis::highlighted;
+    double from_time = from.end, to_time = to.start;
+    if (arrow.emphasis == Emphasis::highlighted) {
+      to_time = (to.start + to.end) / 2;
+      from_time = from.tail > 0 ? std::min(to_time, from.end + from.tail) : (from.start + from.end) / 2;
+      if (from.tail > 0 && from.lane == to.lane) return;  // The tail joins them already.
+    }
+    const bool leaves_tail = from.tail > 0 && arrow.emphasis == Emphasis::highlighted;
     put("<line class=\"{}\" x1=\"{:.7g}%\" y1=\"{}\" x2=\"{:.7g}%\" y2=\"{}\"", classes(arrow.category, arrow.emphasis),
-        percent(joins_middles ? (from.start + from.end) / 2 : from.end), facing_edge(from, to),
-        percent(joins_middles ? (to.start + to.end) / 2 : to.start), facing_edge(to, from));
-    if (arrow.two_headed) put(" marker-start=\"url(#head-{})\"", color_of(arrow.category));
+        percent(from_time), leaves_tail ? box_top(from) + box_pixels_ + 5 : facing_edge(from, to), percent(to_time),
+        facing_edge(to, from));
+    if (arrow.two_headed && !leaves_tail) put(" marker-start=\"url(#head-{})\"", color_of(arrow.category));
     put(" marker-end=\"url(#head-{})\"/>\n", color_of(arrow.category));
   }
 

@@ -21,6 +21,18 @@ std::string site_html(const Site& site) {
   return fmt::format("{} <code>{}</code>", escape_html(site.label), escape_html(where));
 }
 
+/// The list of sites gives each path in full, so sentences need only the files' names.
+std::string sentence_html(std::string text, const Finding& finding) {
+  for (const Site& site : finding.sites) {
+    const std::string& path = site.location.file;
+    const std::size_t folder_length = path.rfind('/') + 1;
+    for (std::size_t at = 0; folder_length > 0 && (at = text.find(path + ":", at)) != std::string::npos; ++at) {
+      text.erase(at, folder_length);
+    }
+  }
+  return escape_html(text);
+}
+
 std::string drawings_html(std::span<const Kernel> program, const Finding* finding) {
   std::string html;
   for (const report::WitnessDrawing& drawing : report::draw_witness(program, finding)) {
@@ -43,14 +55,14 @@ std::string schedule_html(const Finding& finding) {
 
 std::string finding_html(std::span<const Kernel> program, const Finding& finding, bool drawn) {
   std::string html =
-      fmt::format("<section><h2><span class=\"{}\">{}:</span> {}</h2>\n<ul class=\"sites\">\n",
-                  finding.warning ? "warning" : "defect", name_of(finding.kind), escape_html(finding.message));
+      fmt::format("<section><h2><span class=\"{}\">{}:</span> <span class=\"message\">{}</span></h2>\n<ul class=\"sites\">\n",
+                  finding.warning ? "warning" : "defect", name_of(finding.kind), sentence_html(finding.message, finding));
   for (std::size_t i = 0; i < finding.sites.size(); ++i) {
     html += fmt::format("<li><b class=\"badge\">{}</b> {}</li>\n", i + 1, site_html(finding.sites[i]));
   }
   if (finding.cause_site) html += fmt::format("<li><b class=\"badge\">?</b> {}</li>\n", site_html(*finding.cause_site));
   html += "</ul>\n";
-  if (!finding.cause.empty()) html += fmt::format("<p><b>Likely cause:</b> {}</p>\n", escape_html(finding.cause));
+  if (!finding.cause.empty()) html += fmt::format("<p><b>Likely cause:</b> {}</p>\n", sentence_html(finding.cause, finding));
   if (finding.above_bytes) html += fmt::format("<p>Only in calls of more than {} bytes.</p>\n", *finding.above_bytes);
   if (drawn) html += drawings_html(program, &finding);
   return html + schedule_html(finding) + "</section>\n";

@@ -52,11 +52,11 @@ std::string name_at(const std::vector<Object>& objects, std::int32_t index, Name
   return index >= 0 && index < std::ssize(objects) ? name(objects[index]) : fmt::format("#{}", index);
 }
 
-std::string brief_region(const Kernel& kernel, const Lane& lane, const Region& region) {
+std::string brief_region(const Kernel& kernel, int own_rank, const Region& region) {
   const std::string buffer = name_at(kernel.buffers, region.buffer, [](const Buffer& b) { return b.name; });
   const std::string range = region.count == 1 ? "" : fmt::format(":{}", region.offset + region.count);
   return fmt::format("{}[{}{}{}]{}", buffer, region.offset, range, region.box == kNone ? "" : ", …",
-                     region.rank == lane.rank ? "" : fmt::format("@{}", region.rank));
+                     region.rank == own_rank ? "" : fmt::format("@{}", region.rank));
 }
 
 /// A box's two lines: the verb, and what it acts on.
@@ -66,7 +66,7 @@ std::pair<std::string, std::string> brief_op(const Kernel& kernel, const Lane& l
   };
   const auto flag = [&] { return name_at(kernel.flags, op.object, [](const std::string& name) { return name; }); };
   const auto regions = op.write_count > 0 ? lane.writes(op) : lane.reads(op);
-  const std::string region = regions.empty() ? "" : brief_region(kernel, lane, regions[0]);
+  const std::string region = regions.empty() ? "" : brief_region(kernel, lane.rank, regions[0]);
   switch (op.kind) {
     case OpKind::signal: return {fmt::format("signal → {}", op.peer), fmt::format("{} +{}", semaphore(), op.amount)};
     case OpKind::wait: return {"wait", fmt::format("{} {}{}", semaphore(), op.consume ? "−" : "≥", op.amount)};
@@ -75,7 +75,7 @@ std::pair<std::string, std::string> brief_op(const Kernel& kernel, const Lane& l
     case OpKind::dma: return {fmt::format("DMA → {}", regions[0].rank), region};
     case OpKind::send:
       return {fmt::format("send → {}", op.peer),
-              op.read_count > 0 ? brief_region(kernel, lane, lane.reads(op)[0]) : ""};
+              op.read_count > 0 ? brief_region(kernel, lane.rank, lane.reads(op)[0]) : ""};
     case OpKind::recv:
       return {
           fmt::format("recv ← {}{}", op.peer, op.forward_peer == kNoRank ? "" : fmt::format(" → {}", op.forward_peer)),
@@ -127,25 +127,33 @@ class WitnessLayout {
   }
 
   void mark_finding() {
-    std::multimap<Key, int> events;
-    std::int64_t end = 0;
-    for (int i = 0; i < std::ssize(run_.events); ++i) {
-      events.emplace(key_of(run_.events[i].place), i);
-      end = std::max(end, run_.events[i].time + 1);
-    }
-    // A rank's entry and exit have the same place. The site is the one that the run holds back, or else the later.
-    const auto event_at = [&](const Place& place) {
-      const auto [first, last] = events.equal_range(key_of(place));
-      if (first != last) return std::prev(last)->second;
-      run_.events.push_back({place, Timeline::Kind::held, end++});
-      return events.emplace(key_of(place), run_.events.size() - 1)->second;
-    };
+    // A rank's entry and exit have the same place. If the run has both, the finding is about the exit.
+    std::map<Key, int> events;
+    for (int i = 0; i < std::ssize(run_.events); ++i) events[key_of(run_.events[i].place)] = i;
     for (const Site& site : finding_->sites) {
-      sites_.push_back(event_at(site.place));
+      const auto [event, is_missing] = events.try_emplace(key_of(site.place), run_.events.size());
+      if (is_missing) add_beside_run(site.place);
+      sites_.push_back(event->second);
       badges_.emplace(sites_.back(), std::to_string(sites_.size()));
     }
-    if (finding_->cause_site) badges_.emplace(event_at(finding_->cause_site->place), "?");
+    if (finding_->cause_site) {
+      const auto cause = events.find(key_of(finding_->cause_site->place));
+      if (cause != events.end()) badges_.emplace(cause->second, "?");
+    }
     for (const Step& step : finding_->schedule) steps_.insert(key_of(step.site.place));
+  }
+
+  /// A site outside the part of the run that was kept is drawn just before or after it.
+  void add_beside_run(const Place& place) {
+    std::int64_t first = 0, last = 0;
+    bool is_earlier = false;
+    for (const auto& [other, kind, time] : run_.events) {
+      first = std::min(first, time);
+      last = std::max(last, time);
+      is_earlier |= other.rank == place.rank &&
+                    (other.launch > place.launch || (other.launch == place.launch && other.lane == place.lane && other.op > place.op));
+    }
+    run_.events.push_back({place, Timeline::Kind::op, is_earlier ? first - 1 : last + 1});
   }
 
   /// The rows of the finding's sites, then of its schedule from the end, then their neighbours.
@@ -181,7 +189,8 @@ class WitnessLayout {
     for (auto at = times.begin(); marked.empty() && at != times.end() && kept.size() < kCloseColumns; ++at) {
       kept.insert(*at);
     }
-    cut = run_.truncated || kept.size() < times.size();
+    const auto shown_until = close && !marked.empty() ? times.upper_bound(*kept.rbegin()) : times.end();
+    cut = run_.truncated || std::ssize(kept) < std::distance(times.begin(), shown_until);
     std::map<std::int64_t, int> columns;
     for (const std::int64_t time : kept) columns.emplace(time, columns.size());
     return columns;
@@ -209,6 +218,9 @@ class WitnessLayout {
     if (!steps_.empty() && !steps_.contains(key_of(place))) box.emphasis = Swimlanes::Emphasis::faint;
     if (const auto badge = badges_.find(index); badge != badges_.end()) {
       box.badge = badge->second;
+      if (finding_->kind == FindingKind::race && finding_->region && box.badge != "?") {
+        box.caption = brief_region(kernel_of(finding_->sites[0].place), place.rank, *finding_->region);
+      }
       box.emphasis = box.badge == "?" ? Swimlanes::Emphasis::normal : Swimlanes::Emphasis::highlighted;
     }
     return box;
@@ -251,7 +263,7 @@ class WitnessLayout {
   WitnessDrawing lay_out(const std::set<Row>& rows, bool close) const {
     Swimlanes drawing{.categories = witness_categories(finding_)};
     drawing.pixels_per_unit = close ? 98 : 0;
-    drawing.lane_pixels = close ? 50 : 11;
+    drawing.lane_pixels = !close ? 11 : rows.size() <= 6 ? 68 : 52;
     std::map<Row, int> lane_of_row;
     for (const Row& row : rows) {
       lane_of_row.emplace(row, drawing.lanes.size());
@@ -269,6 +281,11 @@ class WitnessLayout {
       box.lane = lane->second;
       box.start = column->second;
       box.end = box.start + 0.86;
+    }
+    if (sites_.size() == 2 && run_.events[sites_[0]].kind == Timeline::Kind::held && box_of[sites_[0]] >= 0 &&
+        box_of[sites_[1]] >= 0) {
+      Swimlanes::Box& held = drawing.boxes[box_of[sites_[0]]];
+      held.tail = std::max(0.0, drawing.boxes[box_of[sites_[1]]].end - held.end);
     }
     add_arrows(box_of, drawing);
     return {heading_for(rows, close, cut), std::move(drawing)};

@@ -10,6 +10,7 @@
 #include "interlock/algorithms.hpp"
 #include "interlock/report.hpp"
 #include "kernels.hpp"
+#include "random_kernel.hpp"
 
 namespace interlock::testing {
 namespace {
@@ -122,56 +123,23 @@ TEST_F(Promela, UsersNamesStayText) {
   expect_both_say({two_dmas(false, name, {name, 1, name})}, "");
 }
 
-/// Hand-overs between random lanes, each in a random style, around random accesses.
-class RandomKernel {
- public:
-  explicit RandomKernel(std::mt19937& random) : random_(random) {
-    const auto lifetime = [&] { return pick(6) == 0 ? Lifetime::launch : Lifetime::persistent; };
-    memory_ = builder_.scratch("memory", 8, lifetime());
-    for (const char* name : {"a", "b", "c"}) semaphores_.push_back(builder_.semaphore(name, 0, lifetime()));
-    for (const int rank : {0, 1, pick(2)}) lanes_.push_back(builder_.lane(rank));
-    builder_.kernel().channel_depth = 1 + pick(2);
-  }
-
-  Kernel build() {
-    int from = 0;
-    for (int i = 0, count = 2 + pick(3); i < count; ++i) {
-      const int to = i + 1 == count && from != 0 ? 0 : (from + 1 + pick(2)) % 3;
-      if (pick(2) == 0) lanes_[from].touch({region(1).on(pick(2))}, {region(1).on(lanes_[from].rank())});
-      hand_over(from, to);
-      from = pick(5) == 0 ? pick(3) : to;
-    }
-    return builder_.build();
-  }
-
- private:
-  int pick(int count) { return random_() % count; }
-  Region region(int count) { return memory_.range(pick(9 - count), count); }
-
-  void hand_over(int from, int to) {
-    LaneBuilder &sender = lanes_[from], &receiver = lanes_[to];
-    const SemaphoreRef semaphore = semaphores_[pick(8) == 0 ? pick(3) : to];
-    const int count = 1 + pick(2), style = pick(4);
-    if (style == 0 && sender.rank() != receiver.rank()) {
-      sender.send({receiver.rank(), 3 * from + to}, region(count));
-      receiver.recv({sender.rank(), 3 * from + to}, {.store = region(count)});
-    } else if (style == 1) {
-      const FlagRef flag = builder_.flag("flag" + std::to_string(builder_.kernel().flags.size()));
-      sender.set(receiver.rank(), flag);
-      receiver.await(flag);
-    } else {
-      if (style == 2) sender.signal(receiver.rank(), semaphore, count);
-      if (style != 2) sender.dma(region(count), region(count).on(receiver.rank()), {}, semaphore);
-      receiver.wait(semaphore, pick(12) == 0 ? 1 + pick(3) : count);
-    }
-  }
-
-  std::mt19937& random_;
-  KernelBuilder builder_{"random", 2};
-  BufferRef memory_;
-  std::vector<SemaphoreRef> semaphores_;
-  std::vector<LaneBuilder> lanes_;
-};
+TEST_F(Promela, NamesDefectsThatNeedNoSearch) {
+  const auto with = [](const std::function<void(LaneBuilder&, LaneBuilder&, BufferRef, BufferRef)>& fill) {
+    KernelBuilder builder("plain", 2);
+    const BufferRef input = builder.input("x", 4), scratch = builder.scratch("y", 4);
+    LaneBuilder first = builder.lane(0), second = builder.lane(1);
+    fill(first, second, input, scratch);
+    return Program{builder.build()};
+  };
+  expect_both_say(with([](auto& lane, auto&, auto x, auto y) { lane.copy(x[4], y[0]); }), "OUT_OF_BOUNDS");
+  expect_both_say(with([](auto& lane, auto&, auto x, auto y) { lane.copy(y[0], x[0]); }), "WRITES_INPUT");
+  expect_both_say(with([](auto& lane, auto&, auto, auto y) { lane.copy(y.range(0, 2), y.range(1, 2)); }), "RACES_WITH_ITSELF");
+  const auto short_receive = [](auto& sender, auto& receiver, auto x, auto y) {
+    sender.send(1, x.range(0, 2));
+    receiver.recv(0, {.store = y[0]});
+  };
+  expect_both_say(with(short_receive), "LENGTH_MISMATCH");
+}
 
 TEST_F(Promela, AgreesOnRandomPrograms) {
   static std::mt19937 random(1);  // --gtest_repeat goes on to new programs.
@@ -182,7 +150,8 @@ TEST_F(Promela, AgreesOnRandomPrograms) {
       program = {RandomKernel(random).build()};
       if (random() % 4 == 0) program.push_back(RandomKernel(random).build());
       report = prove(program, {.launches = 2});
-    } while (report.verdict != wanted);
+      // Most defects are gross. The subtle ones stand alone.
+    } while (report.verdict != wanted || report.findings.size() > 1);
     const std::string model = to_promela(program, {.launches = 2});
     const SpinResult spin = run_spin(model);
     EXPECT_EQ(spin.clean, wanted == Verdict::proved) << to_text(report) << spin.search << spin.trail << model;
