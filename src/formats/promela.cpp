@@ -139,13 +139,12 @@ class ModelWriter {
         statements.push_back(fmt::format("stage[{}] = {}", id, to));
         return fmt::format("  :: {}\n", step(statements, 5));
       };
-      starts += fmt::format("\n/* {} */\ninline start_dma{}() {{\n", transfer.comment, id);
-      for (const std::string& statement : transfer.start) starts += fmt::format("  {};\n", statement);
-      starts += "}\n";
+      starts +=
+          fmt::format("\n/* {} */\ninline start_dma{}() {{\n  {}\n}}\n", transfer.comment, id, step(transfer.start, 2));
       choices += advance("READING", transfer.finish_read, "WRITING") +
                  advance("WRITING", transfer.finish_write, "IDLE; busy--");
       queued += fmt::format(
-          "  :: d_step {{ busy < NDMA && queue?[{0}]; queue?{0}; start_dma{0}(); stage[{0}] = READING; busy++ }}\n",
+          "  :: atomic {{ busy < NDMA && queue?[{0}]; queue?{0}; start_dma{0}(); stage[{0}] = READING; busy++ }}\n",
           id);
     }
     return fmt::format(
@@ -184,7 +183,7 @@ class ModelWriter {
     for (int k = 0; k < std::ssize(program_); ++k) {
       if (program_.size() > 1) text += fmt::format("    /* kernel {} */\n", plain(program_[k].name));
       const std::string first =
-          lane == 0 ? enter(k, rank) : fmt::format("d_step {{ launch[{}] > begun; begun++ }}", rank);
+          lane == 0 ? enter(k, rank) : fmt::format("atomic {{ launch[{}] > begun; begun++ }}", rank);
       const std::string last = lane == 0 ? leave(k, rank) : fmt::format("running[{}]--", rank);
       text += fmt::format("    {}{};\n{}    {};\n", first, k == 0 ? " }" : "", process.bodies[k], last);
     }

@@ -8,8 +8,9 @@
 namespace interlock::promela {
 namespace {
 
-/// SPIN refuses a d_step of some thousands of statements, counted after inlining.
-constexpr std::size_t kStatementsPerStep = 200;
+/// SPIN takes only 256 assignments in an atomic sequence, and about 2,000 d_steps in a model, each of a limited length.
+/// So steps are atomic, and only long ones are made of d_steps.
+constexpr std::size_t kStatementsPerStep = 100;
 
 Statements operator+(Statements first, const Statements& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -45,7 +46,8 @@ bool share_a_cell(const std::set<std::string>& a, const std::set<std::string>& b
 }  // namespace
 
 std::string step(const Statements& statements, int indent) {
-  std::string text = "d_step { ";
+  const bool is_long = statements.size() > kStatementsPerStep;
+  std::string text = is_long ? "atomic { d_step { " : "atomic { ";
   std::size_t line_start = 0;
   for (std::size_t i = 0; i < statements.size(); ++i) {
     if (i > 0) text += i % kStatementsPerStep == 0 ? " }; d_step {" : ";";
@@ -55,8 +57,7 @@ std::string step(const Statements& statements, int indent) {
     }
     text += (i > 0 ? " " : "") + statements[i];
   }
-  text += " }";
-  return statements.size() > kStatementsPerStep ? "atomic { " + text + " }" : text;
+  return text + (is_long ? " } }" : " }");
 }
 
 std::string announce(int rank, std::string_view event) {
@@ -228,8 +229,12 @@ std::string OpTranslator::translate(int kernel_index, const Lane& lane, const Op
   const Site site{kernel_index, kernel, lane, op, fmt::format("{}: {}", plain(kernel.where(lane, op)), what)};
   std::string text = fmt::format("    /* {} */\n", site.text);
   std::vector<Statements> steps = exists ? steps_of(site) : std::vector<Statements>();
-  const std::string_view defect = !exists ? "OUT_OF_BOUNDS" : writes_input(site) ? "WRITES_INPUT" : overlaps_itself(site) ? "RACES_WITH_ITSELF" : "";
-  if (!defect.empty()) steps.insert(steps.begin(), {announce(lane.rank, site.text), fmt::format("assert(!{})", defect)});
+  const std::string_view defect = !exists                 ? "OUT_OF_BOUNDS"
+                                  : writes_input(site)    ? "WRITES_INPUT"
+                                  : overlaps_itself(site) ? "RACES_WITH_ITSELF"
+                                                          : "";
+  if (!defect.empty())
+    steps.insert(steps.begin(), {announce(lane.rank, site.text), fmt::format("assert(!{})", defect)});
   for (const Statements& statements : steps) {
     text += fmt::format("    {};\n", step(statements, 4));
   }
