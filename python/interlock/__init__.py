@@ -5,6 +5,7 @@
 
 from interlock import _core, tile, trace
 from interlock._core.kernel import Kernel
+from interlock.builder import Flag, KernelBuilder, Lane, Peer, Region, Semaphore
 from interlock.errors import (
     AbortedError,
     Error,
@@ -17,21 +18,37 @@ from interlock.errors import (
     TimedOutError,
     UnsupportedError,
 )
+from interlock.kernels import Run, check, export, run
+from interlock.report import Finding, Report, Site, Sweep
 
 __version__: str = _core.version
 
 __all__ = [
     "AbortedError",
     "Error",
+    "Finding",
+    "Flag",
     "InternalError",
     "InvalidArgumentError",
     "Kernel",
+    "KernelBuilder",
+    "Lane",
     "MismatchError",
     "NotProvedError",
+    "Peer",
     "PeerLostError",
+    "Region",
+    "Report",
+    "Run",
+    "Semaphore",
+    "Site",
+    "Sweep",
     "SystemCallError",
     "TimedOutError",
     "UnsupportedError",
+    "check",
+    "export",
+    "run",
     "tile",
     "trace",
 ]

@@ -3,9 +3,8 @@
 import os
 import signal
 import sys
-from pathlib import Path
 
-PROGRAM = Path(__file__).parent / "bin" / "interlock"
+from interlock.kernels import PROGRAM
 
 
 def main() -> None:

@@ -1,0 +1,137 @@
+// Reads the structured program from the plain objects of interlock/pallas/_script.py.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <initializer_list>
+#include <string_view>
+#include <vector>
+
+#include "lower/pallas/program.hpp"
+#include "support/error.hpp"
+
+namespace interlock::python {
+namespace pallas_script {
+
+using namespace interlock::pallas;  // NOLINT(google-build-using-namespace): confined to this file's namespace.
+using nanobind::handle;
+
+template <class Value>
+Value field(handle object, const char* name) {
+  return nanobind::cast<Value>(object.attr(name));
+}
+
+template <class Read>
+auto list(handle object, const char* name, Read read) {
+  std::vector<decltype(read(object))> items;
+  const nanobind::object sequence = object.attr(name);
+  for (const handle item : sequence) items.push_back(read(item));
+  return items;
+}
+
+template <class Enum>
+Enum choice(handle object, const char* name, std::initializer_list<std::string_view> names) {
+  const auto text = field<std::string>(object, name);
+  const auto* found = std::find(names.begin(), names.end(), text);
+  if (found == names.end()) fail(ErrorCode::internal, "the Pallas translator made an unknown {} '{}'", name, text);
+  return static_cast<Enum>(found - names.begin());
+}
+
+ElementType read_type(handle object) {
+  const nanobind::object type = object.attr("type");
+  return {choice<ElementType::Kind>(type, "kind", {"boolean", "signed", "unsigned", "floating", "other"}),
+          field<int>(type, "bits"), field<int>(type, "variant")};
+}
+
+Selector read_selector(handle object) {
+  return {field<Register>(object, "start"), field<Register>(object, "size"), field<std::int64_t>(object, "step")};
+}
+
+Transform read_transform(handle object) {
+  return {choice<Transform::Kind>(object, "kind", {"slice", "reshape", "transpose", "bitcast"}),
+          list(object, "selectors", read_selector), field<Shape>(object, "numbers"), read_type(object)};
+}
+
+Ref read_ref(handle object) {
+  return {field<std::int32_t>(object, "allocation"), list(object, "transforms", read_transform)};
+}
+
+Block read_block(handle object) {
+#define INTERLOCK_QUOTE(name) #name,
+  Block block;
+  for (const handle item : object) {
+    block.push_back({choice<Opcode>(item, "opcode", {INTERLOCK_PALLAS_OPCODES(INTERLOCK_QUOTE)}),
+                     choice<Function>(item, "function", {INTERLOCK_PALLAS_FUNCTIONS(INTERLOCK_QUOTE)}),
+                     field<std::int32_t>(item, "location"), field<std::vector<Register>>(item, "results"),
+                     field<std::vector<Register>>(item, "operands"), field<Shape>(item, "numbers"),
+                     list(item, "refs", read_ref), list(item, "blocks", read_block), field<std::string>(item, "text")});
+  }
+  return block;
+#undef INTERLOCK_QUOTE
+}
+
+RegisterInfo read_register(handle object) {
+  return {field<Shape>(object, "shape"), read_type(object), field<std::optional<Word>>(object, "constant")};
+}
+
+Allocation read_allocation(handle object) {
+  return {field<std::string>(object, "name"),
+          choice<Allocation::Kind>(object, "kind", {"input", "device", "core", "semaphore", "barrier"}),
+          field<Shape>(object, "shape"), read_type(object)};
+}
+
+Table read_table(handle object) {
+  return {field<std::string>(object, "name"), field<std::vector<std::string>>(object, "arguments"),
+          field<bool>(object, "concrete"), field<bool>(object, "tracked")};
+}
+
+Expectation read_expectation(handle object) {
+  return {{.kind = parse_collective(field<std::string>(object, "collective")),
+           .root = field<int>(object, "root"),
+           .sources = field<std::vector<int>>(object, "sources"),
+           .groups = field<std::vector<std::vector<int>>>(object, "groups")},
+          field<std::vector<std::int32_t>>(object, "inputs"),
+          field<Shape>(object, "input_shape"),
+          field<Shape>(object, "output_shape"),
+          field<int>(object, "input_axis"),
+          field<int>(object, "output_axis"),
+          field<std::string>(object, "description"),
+          field<std::string>(object, "hint")};
+}
+
+Location read_location(handle object) {
+  return {field<std::string>(object, "file"), field<int>(object, "line"), field<std::string>(object, "scope")};
+}
+
+Program unroll_object(handle object) {
+  Script script{field<std::string>(object, "name"),       field<int>(object, "devices"),
+                list(object, "registers", read_register), list(object, "allocations", read_allocation),
+                list(object, "sources", read_table),      list(object, "expectations", read_expectation),
+                list(object, "locations", read_location), read_block(object.attr("body"))};
+  script.fetch = [object](int source, int device) {
+    const nanobind::gil_scoped_acquire held;
+    using Words = nanobind::ndarray<const Word, nanobind::c_contig, nanobind::device::cpu>;
+    const auto words = nanobind::cast<Words>(object.attr("fetch")(source, device));
+    return std::vector<Word>(words.data(), words.data() + words.size());
+  };
+  script.poll = [] {
+    const nanobind::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nanobind::python_error();
+  };
+  const nanobind::gil_scoped_release released;
+  return unroll(script);
+}
+
+}  // namespace pallas_script
+
+void bind_pallas(nanobind::module_& module) {
+  module.def("unroll", pallas_script::unroll_object, nanobind::arg("script"));
+  module.def(
+      "collective_name", [](std::string_view name) { return name_of(parse_collective(name)); }, nanobind::arg("name"));
+}
+
+}  // namespace interlock::python

@@ -1,0 +1,108 @@
+"""Proves unmodified JAX Pallas TPU kernels, without a TPU. See docs/pallas.md."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import interlock
+from interlock import InvalidArgumentError, Kernel, NotProvedError, Report, Sweep
+from interlock.pallas import _jax
+from interlock.pallas._expect import Expect, Permutation
+from interlock.pallas._program import Traced
+from interlock.pallas.annotations import assume, define_model, pretend, skip
+
+__all__ = [
+    "Expect",
+    "assert_proved",
+    "assume",
+    "check",
+    "define_model",
+    "export_promela",
+    "pretend",
+    "programs",
+    "skip",
+    "sweep",
+]
+
+Expected = str | Permutation | Expect | None
+
+
+def check(
+    fn: Callable[..., Any],
+    *args: Any,
+    expect: Expected = None,
+    launches: int = 3,
+    strict: bool = False,
+    cores: int | None = None,
+    device_kind: str | None = None,
+) -> Report:
+    """Proves every Pallas kernel that `fn(*args)` launches, for all schedules and with `fn` called back to back.
+
+    `args` are arrays or ShapeDtypeStructs, as for jax.make_jaxpr. `expect` is the collective or permutation that the
+    result must be. `cores` is how many cores share a parallel grid; `device_kind` is the TPU to trace for.
+    """
+    reports = []
+    with _jax.on_cpu():
+        for program in Traced(fn, args, expect, cores, device_kind).programs():
+            reports.append(interlock.check(program, launches=launches, strict=strict))
+            if reports[-1].verdict == "defect":
+                return reports[-1]
+    return next((report for report in reports if report.verdict != "proved"), reports[0])
+
+
+def sweep(
+    make: Callable[[int], Any],
+    devices: Iterable[int] = range(2, 9),
+    *,
+    expect: Expected | Callable[[int], Expected] = None,
+    **options: Any,
+) -> Sweep:
+    """Checks `make(n)`, which returns `(fn, *args)`, for each device count. `expect` may be a function of it too."""
+    reports = []
+    with _jax.on_cpu():
+        for count in devices:
+            fn, args = split_call(make(count))
+            reports.append(check(fn, *args, expect=expect(count) if callable(expect) else expect, **options))
+    return Sweep(reports)
+
+
+def assert_proved(fn: Callable[..., Any], *args: Any, devices: Iterable[int] | None = None, **options: Any) -> None:
+    """For pytest: fails with the whole report unless `check` proves. With `devices`, `fn` is a `make` for `sweep`."""
+    __tracebackhide__ = True
+    if devices is not None and args:
+        raise InvalidArgumentError("with devices=, pass only a function from the device count to (fn, *args)")
+    result = check(fn, *args, **options) if devices is None else sweep(fn, devices, **options)
+    if result.verdict != "proved":
+        raise AssertionError(str(result))
+
+
+def programs(
+    fn: Callable[..., Any],
+    *args: Any,
+    expect: Expected = None,
+    cores: int | None = None,
+    device_kind: str | None = None,
+) -> list[list[Kernel]]:
+    """What `check` proves: a kernel for each launch. A parallel grid may add a second program, for one core."""
+    with _jax.on_cpu():
+        return list(Traced(fn, args, expect, cores, device_kind).programs())
+
+
+def export_promela(
+    fn: Callable[..., Any], *args: Any, launches: int = 3, cores: int | None = None, device_kind: str | None = None
+) -> str:
+    """A model for SPIN, with source lines and named scopes as comments."""
+    program = programs(fn, *args, cores=cores, device_kind=device_kind)[0]
+    for kernel in program:
+        for reason in kernel.unknowns:
+            raise NotProvedError(f"the kernel cannot be modelled: {reason}")
+    return interlock.export(program, "promela", launches=launches)
+
+
+def split_call(made: Any) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """A function and its arguments, from `(fn, *args)` or `(fn, args)`."""
+    if not isinstance(made, tuple | list) or not made or not callable(made[0]):
+        raise InvalidArgumentError(
+            f"expected a JAX function and its arguments, as (fn, *args), not {type(made).__name__}"
+        )
+    fn, *args = made
+    return fn, tuple(args[0] if len(args) == 1 and type(args[0]) in (tuple, list) else args)

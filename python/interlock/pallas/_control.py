@@ -1,0 +1,246 @@
+"""Branches, loops and shard_map."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from interlock.pallas import _arithmetic, _jax
+from interlock.pallas._script import NONE, Ref, Selector, Transform
+from interlock.pallas._tables import Computation, Mesh, Table, on_each_device
+from interlock.pallas._translator import Item, NotModelledError, Translator, Value, is_pure, rule, walk
+
+
+@rule("cond")
+def _cond(translator: Translator, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+    script = translator.script
+    index, outs = translator.register(operands[0]), translator.fresh(equation)
+    branches = equation.params["branches"]
+    if is_pure(equation) and not any(
+        inner.primitive.name in ("while", "scan", "shard_map") for inner in walk(equation)
+    ):
+        # As a select, it can stand an index that is not known.
+        cases = [translator.registers(translator.jaxpr(branch, operands[1:])) for branch in branches]
+        for out, *choices in zip(outs, *cases, strict=True):
+            script.emit("map", [out], [index, *choices], function="select")
+    else:
+        blocks = []
+        for branch in branches:
+            with script.block() as block:
+                script.assign(outs, translator.registers(translator.jaxpr(branch, operands[1:])))
+            blocks.append(block)
+        script.emit("branch", (), [index], blocks=blocks)
+    return [Value(out) for out in outs]
+
+
+@rule("platform_index")
+def _platform_index(translator: Translator, equation: _jax.Equation, _: list[Item]) -> Sequence[Item]:
+    platforms = equation.params["platforms"]
+    index = next((i for i, names in enumerate(platforms) if names is None or "tpu" in names), len(platforms))
+    return [translator.constant(index, equation.outvars[0].aval)]
+
+
+def _carried(translator: Translator, initial: Sequence[Value]) -> list[Value]:
+    variables = map(translator.script.variable, translator.registers(initial))
+    return [Value(variable, from_kernel=True, tracked=True) for variable in variables]
+
+
+@rule("while")
+def _while(translator: Translator, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+    script, params = translator.script, equation.params
+    first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    carried = _carried(translator, operands[second:])
+    with script.loop():
+        script.emit(
+            "leave_unless", (), translator.registers(translator.jaxpr(params["cond_jaxpr"], operands[:first] + carried))
+        )
+        results = translator.jaxpr(params["body_jaxpr"], operands[first:second] + carried)
+        script.assign(translator.registers(carried), translator.registers(results))
+    return carried
+
+
+@rule("scan")
+def _scan(translator: Translator, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+    script, length = translator.script, equation.params["length"]
+    constants, count = _jax.scan_counts(equation)
+    if any(isinstance(operand, Ref) for operand in operands[constants:]):
+        raise NotModelledError("a scan over the rows of a ref is not modelled")
+    carried = _carried(translator, operands[constants : constants + count])
+    arrays = translator.registers(operands[constants + count :])
+    stacked = translator.fresh(equation)[count:]
+    _arithmetic.mix(script, stacked, [], _arithmetic.NEVER)
+    with script.count_to(script.constant(length)) as counter:
+        row = Selector(
+            script.index("sub", script.constant(length - 1), counter) if equation.params["reverse"] else counter
+        )
+        rows = []
+        for array in arrays:
+            shape, kind, _ = script.registers[array]
+            rows.append(
+                Value(
+                    _arithmetic.view(
+                        script, script.register(shape[1:], kind), array, _arithmetic.along(script, array, 0, row)
+                    )
+                )
+            )
+        results = translator.registers(
+            translator.jaxpr(equation.params["jaxpr"], [*operands[:constants], *carried, *rows])
+        )
+        for array, result in zip(stacked, results[count:], strict=True):
+            script.emit(
+                "update", [array], [array, result], refs=[Ref(NONE, (_arithmetic.along(script, array, 0, row),))]
+            )
+        script.assign(translator.registers(carried), results[:count])
+    return [*carried, *map(Value, stacked)]
+
+
+def _mesh_index(translator: Translator, axes: Sequence[Any]) -> int:
+    sizes = [translator.script.constant(translator.mesh.size(name)) for name in axes]
+    return translator.script.ravel([translator.coordinates[name] for name in axes], sizes)
+
+
+@rule("axis_index")
+def _axis_index(translator: Translator, equation: _jax.Equation, _: list[Item]) -> Sequence[Item]:
+    script, launch = translator.script, translator.launch
+    indices, sizes = [], []
+    for name in Mesh.axes(equation.params["axis_name"]):
+        if launch is not None and name in launch.axis_names:
+            indices.append(launch.indices[launch.axis_names.index(name)])
+            sizes.append(launch.sizes[launch.axis_names.index(name)])
+        elif name in translator.coordinates:
+            indices.append(translator.coordinates[name])
+            sizes.append(script.constant(translator.mesh.size(name)))
+        else:
+            raise NotModelledError(f"the axis {name!r} belongs to no mesh or grid")
+    outs = translator.fresh(equation)
+    script.emit("map", outs, [indices[0] if len(indices) == 1 else script.ravel(indices, sizes)], function="convert")
+    return [Value(outs[0])]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Split:
+    """How an array is split over a mesh."""
+
+    mesh: Mesh
+    axes: tuple[tuple[Any, ...], ...]  # The mesh axes of each array axis.
+    shape: tuple[int, ...]  # Of one part.
+
+    @staticmethod
+    def of(mesh: Mesh, spec: Any, manual: frozenset[Any], part: Any) -> "_Split":
+        entries = [*spec, *[None] * (len(part.shape) - len(spec))]
+        return _Split(
+            mesh, tuple(tuple(name for name in Mesh.axes(entry) if name in manual) for entry in entries), part.shape
+        )
+
+    def starts(self, translator: Translator) -> list[int]:
+        script = translator.script
+        return [
+            script.index("mul", _mesh_index(translator, axes), script.constant(size))
+            for axes, size in zip(self.axes, self.shape, strict=True)
+        ]
+
+    def place(self, device: int) -> tuple[slice, ...]:
+        starts = [self.mesh.index(axes, device) * size for axes, size in zip(self.axes, self.shape, strict=True)]
+        return tuple(slice(start, start + size) for start, size in zip(starts, self.shape, strict=True))
+
+    def part_of(self, table: Table) -> Table:
+        if not any(self.axes):
+            return table
+        return Table(
+            on_each_device(
+                lambda device, arrays: [np.asarray(arrays[0])[self.place(device)]], [table], math.prod(self.mesh.sizes)
+            )
+        )
+
+    def whole_of(self, table: Table, aval: Any) -> Table:
+        def join(operands: Sequence[Sequence[Any]]) -> list[list[Any]]:
+            whole = np.zeros(aval.shape, aval.dtype)
+            for device in range(math.prod(self.mesh.sizes)):
+                whole[self.place(device)] = operands[0][device % len(operands[0])]
+            return [[whole]]
+
+        return Table(Computation(join, [table]))
+
+
+def _part(translator: Translator, value: Item, split: _Split, aval: Any) -> Item:
+    script = translator.script
+    if isinstance(value, Ref):
+        raise NotModelledError("a ref that is passed into shard_map is not modelled; make it inside")
+    if value.split is not None and value.split[0] == split:
+        return value.split[1]
+    table = split.part_of(value.table) if value.table else None
+    register = translator.register(value)
+    selectors = list(map(Selector, split.starts(translator), map(script.constant, split.shape)))
+    part = _arithmetic.view(script, script.register_for(aval), register, Transform("slice", selectors))
+    # What is not an argument may be a constant or empty, and the kernel may rely on that.
+    if translator.tracks_inputs and value.tracked and not value.from_kernel:
+        tracked = translator.source(aval, value.name or "an operand of shard_map", table, tracked=True)
+        translator.inputs.append((len(script.sources) - 1, tracked.register, sum(split.axes, ())))
+        return dataclasses.replace(tracked, from_kernel=True)
+    return Value(part, table, value.name, value.from_kernel, value.tracked)
+
+
+@rule("shard_map")
+def _shard_map(translator: Translator, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+    script, params = translator.script, equation.params
+    mesh = Mesh(tuple(params["mesh"].axis_names), tuple(params["mesh"].axis_sizes))
+    if math.prod(mesh.sizes) != script.devices:
+        raise NotModelledError("the function uses meshes of different sizes")
+    outer = translator.mesh, translator.coordinates
+    device = script.register()
+    script.emit("device", [device])
+    translator.mesh = translator.last_mesh = mesh
+    translator.coordinates = dict(
+        zip(mesh.names, script.unravel(device, list(map(script.constant, mesh.sizes))), strict=True)
+    )
+    try:
+        manual = _jax.manual_axes(equation)
+        jaxpr, variables, _ = _jax.open_jaxpr(params["jaxpr"])
+        parts = [
+            _part(translator, operand, _Split.of(mesh, spec, manual, variable.aval), variable.aval)
+            for operand, spec, variable in zip(
+                operands, params["in_specs"], variables[len(variables) - len(operands) :], strict=True
+            )
+        ]
+        wholes = []
+        results = translator.jaxpr(params["jaxpr"], parts)
+        for part, spec, inner, out in zip(results, params["out_specs"], jaxpr.outvars, equation.outvars, strict=True):
+            split = _Split.of(mesh, spec, manual, inner.aval)
+            if outer[1]:
+                part = dataclasses.replace(part, table=None)
+            table = split.whole_of(part.table, out.aval) if part.table else None
+            local = dataclasses.replace(part, register=translator.register(part), split=None)
+            whole = Value(
+                script.register_for(out.aval),
+                table,
+                "",
+                part.from_kernel,
+                part.tracked,
+                (local.register,),
+                (split, local, split.starts(translator)),
+            )
+            wholes.append(whole)
+        if outer[1]:
+            return [_within_outer_map(translator, whole, mesh, manual) for whole in wholes]
+        return wholes
+    finally:
+        translator.mesh, translator.coordinates = outer
+
+
+def _within_outer_map(translator: Translator, whole: Value, mesh: Mesh, manual: frozenset[Any]) -> Value:
+    """The result of a nested shard_map is assembled among the devices that share their place in the outer one."""
+    assert whole.split is not None
+    script = translator.script
+    _, part, starts = whole.split
+    others = [name for name in mesh.names if name not in manual]
+    shape, kind, _ = script.registers[whole.register]
+    row_shape = (1, *script.registers[part.register].shape)
+    row = _arithmetic.view(
+        script, script.register(row_shape, kind), part.register, Transform("reshape", numbers=row_shape)
+    )
+    rows, index = script.register((mesh.size(others), *shape), kind), _mesh_index(translator, others)
+    script.emit("assemble", [rows], [row, index, *starts], numbers=[0])
+    _arithmetic.view(script, whole.register, rows, _arithmetic.along(script, rows, 0, Selector(index)))
+    return dataclasses.replace(whole, split=None)

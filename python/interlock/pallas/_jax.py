@@ -1,0 +1,337 @@
+"""The one module that uses JAX's private names. What it returns is public JAX or plain data."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from interlock.errors import InvalidArgumentError, UnsupportedError
+
+try:
+    import jax
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("interlock.pallas needs JAX: pip install 'interlock-ccl[jax]'", name="jax") from error
+
+OLDEST_TESTED = (0, 10, 2)
+NEWEST_TESTED = (0, 12, 1)
+TESTED = " and ".join(".".join(map(str, version)) for version in (OLDEST_TESTED, NEWEST_TESTED))
+VERSION_ADVICE = f"interlock.pallas is tested with JAX {TESTED}, and this is JAX {jax.__version__}"
+
+try:
+    from jax._src import config, core, dtypes, effects, xla_bridge
+    from jax._src.pallas import core as pallas_core
+    from jax._src.pallas.mosaic import tpu_info
+    from jax._src.state import types as state_types
+    from jax.extend import backend
+
+    # Part of JAX's cache keys, so that what is traced for a proof is never reused for a real run, nor the reverse.
+    _traced_for = jax.make_user_context(None)
+    _kernel_local_effects = pallas_core.kernel_local_effects
+    _emit_pipeline_primitive = config.use_emit_pipeline_primitive
+except (ImportError, AttributeError) as error:
+    raise ImportError(f"{VERSION_ADVICE}, which lacks something that it needs ({error})") from error
+
+Jaxpr = Any
+Equation = Any
+
+
+def is_tested() -> bool:
+    return jax.__version_info__[:3] in (OLDEST_TESTED, NEWEST_TESTED)
+
+
+def is_verifying() -> bool:
+    return _traced_for.value is not None
+
+
+class _AnnotationEffect(effects.Effect):
+    """Keeps an annotation from being removed as dead code."""
+
+
+_annotation_effect = _AnnotationEffect()
+for _allowed in (
+    effects.control_flow_allowed_effects,
+    effects.remat_allowed_effects,
+    effects.custom_derivatives_allowed_effects,
+    _kernel_local_effects,
+):
+    _allowed.add_type(_AnnotationEffect)
+_annotation = core.Primitive("interlock_annotation")
+_annotation.multiple_results = True
+_annotation.def_effectful_abstract_eval(lambda *_, **__: ([], {_annotation_effect}))
+
+
+def annotate(text: str, reads: Sequence[Any] = (), writes: Sequence[Any] = ()) -> None:
+    flat, tree = jax.tree.flatten([[split_ref(ref) for ref in refs] for refs in (reads, writes)])
+    _annotation.bind(*flat, text=text, tree=tree)
+
+
+def split_ref(ref: Any) -> tuple[Any, tuple[Any, ...]]:
+    """A ref, or a sequence of refs to choose from, and the transforms on it."""
+    return (ref.ref, tuple(ref.transforms)) if isinstance(ref, state_types.TransformedRef) else (ref, ())
+
+
+class _PosingDevice:
+    """A CPU device that answers as a TPU."""
+
+    def __init__(self, device: Any, kind: str, cores: int) -> None:
+        self._device, self.device_kind, self.num_cores = device, kind, cores
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._device, name)
+
+
+_patch_lock = threading.RLock()
+
+
+@contextlib.contextmanager
+def _patched(owner: Any, name: str, stand_in: Callable[..., Any]) -> Iterator[None]:
+    """While verifying, `stand_in(original, ...)` answers for a function. Other threads see no change."""
+    original = getattr(owner, name)
+
+    def either(*args: Any, **kwargs: Any) -> Any:
+        return stand_in(original, *args, **kwargs) if is_verifying() else original(*args, **kwargs)
+
+    setattr(owner, name, either)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
+
+
+@contextlib.contextmanager
+def posing_as_tpu(kind: str | None, cores: int | None) -> Iterator[None]:
+    """Supplies the TPU that Pallas asks about, unless the user's mesh names one."""
+    default_kind = kind or ("TPU v5p" if cores != 1 else "TPU v6e")
+    if tpu_info.chip_version_from_device_kind(default_kind) is None:
+        raise InvalidArgumentError(f"JAX knows no device kind {kind!r}; try 'TPU v5p' or 'TPU v6e'")
+    default_cores = cores or (2 if default_kind in ("TPU v4", "TPU v5", "TPU v5p") else 1)
+
+    def from_mesh(original: Callable[[], Any], default: Any) -> Any:
+        device = jax.sharding.get_abstract_mesh().abstract_device
+        return original() if device is not None and device.platform == "tpu" else default
+
+    def devices(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        # Only Pallas's own code gets stand-ins: a user's code may build a mesh from the real ones.
+        asker = sys._getframe(2).f_globals.get("__name__", "")
+        real = original(*args, **kwargs)
+        if not asker.startswith(("jax._src.pallas", "jax.experimental.pallas")):
+            return real
+        return [_PosingDevice(device, default_kind, default_cores) for device in real]
+
+    def tensorcore_mesh(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if len(args) < 2 and kwargs.get("devices") is None and kwargs.get("num_cores") is None:
+            kwargs["num_cores"] = info.get_num_device_cores()
+        return original(*args, **kwargs)
+
+    from jax.experimental.pallas import tpu as pltpu
+
+    info = sys.modules[tpu_info.get_device_kind.__module__]
+    with _patch_lock, contextlib.ExitStack() as stack:
+        stack.enter_context(_patched(info, "get_device_kind", lambda ask: from_mesh(ask, default_kind)))
+        stack.enter_context(_patched(info, "get_num_device_cores", lambda ask: from_mesh(ask, default_cores)))
+        stack.enter_context(_patched(jax, "devices", devices))
+        if "create_tensorcore_mesh" in vars(pltpu):
+            stack.enter_context(_patched(pltpu, "create_tensorcore_mesh", tensorcore_mesh))
+        stack.enter_context(_traced_for((default_kind, default_cores)))
+        stack.enter_context(_emit_pipeline_primitive(False))
+        yield
+
+
+@contextlib.contextmanager
+def on_cpu() -> Iterator[None]:
+    """Keeps JAX from looking for accelerators, without settling that for the rest of the process."""
+    if xla_bridge.backends_are_initialized() or config.jax_platforms.value:
+        yield
+        return
+    jax.config.update("jax_platforms", "cpu")
+    try:
+        yield
+    finally:
+        jax.config.update("jax_platforms", None)
+        if xla_bridge.backends_are_initialized():
+            backend.clear_backends()
+
+
+def trace(function: Callable[..., Any], args: Sequence[Any], kind: str | None, cores: int | None) -> Jaxpr:
+    if not is_tested():
+        warnings.warn(f"{VERSION_ADVICE}; the verdict relies on JAX's internals being the same", stacklevel=4)
+    with posing_as_tpu(kind, cores):
+        return jax.make_jaxpr(function)(*args)
+
+
+@contextlib.contextmanager
+def explaining_version() -> Iterator[None]:
+    """Turns a failure to read the jaxpr of an untested JAX into a message that says so."""
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, IndexError) as error:
+        if is_tested():
+            raise
+        raise UnsupportedError(f"{VERSION_ADVICE}, whose kernels it cannot read ({error!r})") from error
+
+
+def open_jaxpr(closed: Jaxpr) -> tuple[Jaxpr, list[Any], list[Any]]:
+    """The jaxpr, all its variables that need values, and the constants that it has for the first of them."""
+    jaxpr = getattr(closed, "jaxpr", closed)
+    return jaxpr, [*jaxpr.constvars, *jaxpr.invars], list(getattr(closed, "consts", ()))
+
+
+def inner_jaxprs(equation: Equation) -> Iterator[Jaxpr]:
+    for value in equation.params.values():
+        for item in value if isinstance(value, tuple | list) else (value,):
+            if isinstance(item, core.Jaxpr | core.ClosedJaxpr):
+                yield getattr(item, "jaxpr", item)
+
+
+def is_literal(atom: Any) -> bool:
+    return isinstance(atom, core.Literal)
+
+
+def is_ref(aval: Any) -> bool:
+    return isinstance(aval, state_types.AbstractRef)
+
+
+def has_effects(equation: Equation) -> bool:
+    return any(not isinstance(effect, core.NamedAxisEffect) for effect in equation.effects)
+
+
+def bit_width(dtype: Any) -> int:
+    return int(dtypes.itemsize_bits(dtype))
+
+
+def memory_space(aval: Any) -> str:
+    """Such as "vmem", "any" or "semaphore_mem"; "default" if it names none."""
+    space = getattr(aval, "memory_space", None)
+    return str(getattr(space, "memory_space", space) or "default").lower()
+
+
+def argument_names(jaxpr: Jaxpr, count: int) -> list[str]:
+    """The names of the last `count` arguments; empty where JAX has none."""
+    names = [name or "" for name in getattr(jaxpr, "jaxpr", jaxpr).debug_info.arg_names or ()]
+    return names[len(names) - count :] if len(names) >= count else [""] * count
+
+
+def function_name(jaxpr: Jaxpr) -> str:
+    return str(jaxpr.debug_info.func_name)
+
+
+def scan_counts(equation: Equation) -> tuple[int, int]:
+    """How many operands are constants, and how many are carried."""
+    if "num_consts" in equation.params:
+        return equation.params["num_consts"], equation.params["num_carry"]
+    constants, carried, _ = equation.params["ft_in"].unpack()
+    return len(constants), len(carried)
+
+
+_NOT_THE_USERS = (
+    os.path.dirname(core.__file__),
+    os.path.dirname(__file__),
+    contextlib.__file__,
+    functools.__file__,
+    "<frozen",
+)
+
+
+def source_line(equation: Equation) -> tuple[str, int] | None:
+    """The innermost line that is neither JAX's machinery nor ours."""
+    traceback = equation.source_info.traceback
+    if traceback is not None:
+        for code, offset in zip(*traceback.raw_frames(), strict=True):
+            if not code.co_filename.startswith(_NOT_THE_USERS):
+                return code.co_filename, traceback.code_addr2line(code, offset)
+    return None
+
+
+def named_scope(equation: Equation) -> str:
+    return "/".join(entry.name for entry in equation.source_info.name_stack.stack if type(entry).__name__ == "Scope")
+
+
+def evaluate(equation: Equation, operands: Sequence[Any]) -> list[Any]:
+    """Runs one primitive on the CPU, outside any mesh."""
+    params = {key: None if key.endswith("sharding") else value for key, value in equation.params.items()}
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        result = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(params))
+    return list(result) if equation.primitive.multiple_results else [result]
+
+
+@dataclasses.dataclass(frozen=True)
+class BlockAxis:
+    kind: str  # Blocked, Squeezed, Element or BoundedSlice.
+    size: int
+    padding: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Operand:
+    """A BlockSpec."""
+
+    space: str
+    axes: tuple[BlockAxis, ...]
+    is_whole: bool
+    index_map: Jaxpr
+    unflatten_indices: Callable[[Sequence[Any]], Sequence[Any]]
+    buffers: int
+    refetches: bool  # An output block is read back when it is visited again.
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    sizes: tuple[int | None, ...]  # None where an operand gives it.
+    names: tuple[Any, ...]
+    hidden: tuple[int, ...]  # Axes that vmap added, which program_id does not count.
+    parallel: tuple[bool, ...]
+    prefetched: int
+    operands: tuple[Operand, ...]
+
+
+def _operand(mapping: Any) -> Operand:
+    axes = tuple(
+        BlockAxis(type(axis).__name__, getattr(axis, "block_size", 1), getattr(axis, "padding", (0, 0))[0])
+        for axis in mapping.block_shape
+    )
+    mode = mapping.pipeline_mode
+    return Operand(
+        memory_space(mapping.transformed_block_aval),
+        axes,
+        mapping.has_trivial_window() and not any(axis.padding for axis in axes),
+        mapping.index_map_jaxpr,
+        mapping.index_map_out_tree.unflatten,
+        getattr(mode, "buffer_count", None) or 2,
+        getattr(getattr(mode, "revisit", None), "name", "") == "ANY",
+    )
+
+
+def grid_of(equation: Equation) -> Grid:
+    mapping = equation.params["grid_mapping"]
+    visible = [axis for axis in range(len(mapping.grid)) if axis not in mapping.vmapped_dims]
+    semantics = dict(zip(visible, compiler_option(equation, "dimension_semantics") or (), strict=False))
+    return Grid(
+        tuple(size if isinstance(size, int) else None for size in mapping.grid),
+        tuple(mapping.grid_names or ()),
+        tuple(mapping.vmapped_dims),
+        tuple("parallel" in str(semantics.get(axis)).lower() for axis in range(len(mapping.grid))),
+        mapping.num_index_operands,
+        tuple(map(_operand, mapping.block_mappings)),
+    )
+
+
+def compiler_option(equation: Equation, name: str) -> Any:
+    return getattr(equation.params.get("compiler_params"), name, None)
+
+
+def is_for_tensor_cores(equation: Equation, meshes: Sequence[Any]) -> bool:
+    options = equation.params.get("compiler_params")
+    return (options is None or ".mosaic." in type(options).__module__) and all(
+        mesh is None or type(mesh).__name__ == "TensorCoreMesh" for mesh in meshes
+    )
+
+
+def manual_axes(equation: Equation) -> frozenset[Any]:
+    """The mesh axes that a shard_map maps over."""
+    params = equation.params
+    return frozenset(params["newly_manual_axes"] if "newly_manual_axes" in params else params["manual_axes"])

@@ -1,0 +1,121 @@
+"""From a JAX function and its arguments to Interlock kernels."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from interlock import Kernel
+from interlock._core.pallas import unroll
+from interlock.errors import InvalidArgumentError
+from interlock.pallas import _control, _effects, _jax, _launches  # noqa: F401 (importing them adds their rules)
+from interlock.pallas._expect import Expect, emit_expectation
+from interlock.pallas._script import Location, Script
+from interlock.pallas._tables import Table
+from interlock.pallas._translator import LAUNCHES, Item, Translator, Value, walk
+
+MAX_DEVICES = 16384
+MAX_CORES = 64
+
+
+def _argument_names(function: Callable[..., Any], args: Sequence[Any]) -> list[str]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    # shard_map and pallas_call take their signature from elsewhere, so it may not fit.
+    names = names[: len(args)] + [f"args[{index}]" for index in range(len(names), len(args))]
+    return [
+        name + jax.tree_util.keystr(path)
+        for name, argument in zip(names, args, strict=True)
+        for path, _ in jax.tree.flatten_with_path(argument)[0]
+    ]
+
+
+class Traced:
+    """A function's jaxpr, and the programs that stand for it."""
+
+    def __init__(
+        self, function: Callable[..., Any], args: Sequence[Any], expect: Any, cores: int | None, device_kind: str | None
+    ) -> None:
+        if not callable(function):
+            raise InvalidArgumentError(f"the first argument must be a JAX function, not {type(function).__name__}")
+        if cores is not None and not 1 <= cores <= MAX_CORES:
+            raise InvalidArgumentError(f"cores must be from 1 to {MAX_CORES}, not {cores}")
+        self.expect = expect if expect is None or isinstance(expect, Expect) else Expect(expect)
+        self.cores = cores
+        self.leaves = jax.tree.leaves(args)
+        self.names = _argument_names(function, args)
+        self.jaxpr = _jax.trace(function, args, device_kind, cores)
+        equations = [inner for equation in _jax.open_jaxpr(self.jaxpr)[0].eqns for inner in walk(equation)]
+        self.launches = [equation for equation in equations if equation.primitive.name in LAUNCHES]
+        self.meshes = [equation.params["mesh"] for equation in equations if equation.primitive.name == "shard_map"]
+
+    def programs(self) -> Iterator[list[Kernel]]:
+        """All must be proved: where it matters, a parallel grid is run both on several cores and on one."""
+        with _jax.explaining_version():
+            translator = self._translate(self.cores)
+        yield unroll(translator.script)
+        if translator.also_on_one_core and self.cores is None:
+            yield unroll(self._translate(1).script)
+
+    def _translate(self, cores: int | None) -> Translator:
+        devices = math.prod(self.meshes[0].axis_sizes) if self.meshes else 1
+        if devices > MAX_DEVICES:
+            raise InvalidArgumentError(f"the mesh has {devices} devices; the limit is {MAX_DEVICES}")
+        script = Script("function", devices)
+        translator = Translator(script, cores, self.expect is not None)
+        if not self.launches:
+            script.emit("unsupported", text="it calls no Pallas kernel")
+            return translator
+        orders = {tuple(mesh.device_ids.flat) for mesh in self.meshes if isinstance(mesh, jax.sharding.Mesh)}
+        if len(orders) > 1:
+            script.emit("unsupported", text="it uses meshes that order their devices differently")
+        variables = _jax.open_jaxpr(self.jaxpr)[0].invars
+        arguments = [self._argument(translator, *each) for each in zip(self.names, self.leaves, variables, strict=True)]
+        results = translator.jaxpr(self.jaxpr, arguments)
+        self._check_results(translator, results, [each for each in arguments if not isinstance(each, Value)])
+        return translator
+
+    def _argument(self, translator: Translator, name: str, leaf: Any, variable: Any) -> Item:
+        aval = variable.aval
+        if _jax.is_ref(aval):
+            return translator.constant(leaf, aval)
+        if isinstance(leaf, bool | int | float):
+            leaf = np.asarray(leaf, aval.dtype)
+        is_concrete = isinstance(leaf, np.ndarray | np.generic | jax.Array) and not isinstance(leaf, jax.core.Tracer)
+        if isinstance(leaf, np.ndarray | np.generic):
+            leaf = np.asarray(leaf, aval.dtype) if leaf.dtype != aval.dtype else leaf
+        tracked = self.expect is not None
+        value = translator.source(
+            aval, f"'{name}'", Table.of(leaf, name) if is_concrete else None, tracked and not self.meshes
+        )
+        if value.tracked:
+            translator.inputs.append((len(translator.script.sources) - 1, value.register, ()))
+        return Value(value.register, value.table, value.name, tracked=tracked)
+
+    def _check_results(self, translator: Translator, results: Sequence[Value], refs: Sequence[Item]) -> None:
+        script = translator.script
+        line = _jax.source_line(self.launches[-1])
+        script.place = lambda: Location(*line, "") if line else None
+        checked = None
+        if self.expect is not None:
+            parts = [result.shards if self.meshes else (result.register,) for result in results]
+            checked = emit_expectation(translator, self.expect, parts)
+        for index, result in enumerate(results):
+            register = result.split[1].register if result.split else result.register
+            script.emit(
+                "output",
+                (),
+                [register],
+                numbers=[index == checked],
+                text="the result" if len(results) == 1 else f"result {index}",
+            )
+        for ref in refs:
+            _, _, shape, kind = script.allocations[ref.allocation]
+            script.emit("load", [register := script.register(shape, kind)], refs=[ref])
+            script.emit("output", (), [register], numbers=[0], text="a ref that was passed in")

@@ -1,0 +1,200 @@
+"""Ordinary JAX code on concrete arrays. It is run, on the CPU, only for the arrays that a kernel turns out to read."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from interlock.pallas import _jax
+from interlock.pallas._arithmetic import IDENTITIES
+
+CALLS = frozenset("jit pjit closed_call core_call checkpoint remat remat2 custom_jvp_call custom_vjp_call".split())
+COLLECTIVES = frozenset(
+    """psum psum_invariant psum2 pmax pmin all_gather all_gather_invariant ppermute all_to_all reduce_scatter
+    ragged_all_to_all pgather precv psend all_gather_reduced unreduced_psum unreduced_reduce_scatter""".split()
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mesh:
+    """Devices are numbered row-major, as logical device ids are."""
+
+    names: tuple[Any, ...] = ()
+    sizes: tuple[int, ...] = ()
+
+    @staticmethod
+    def axes(names: Any) -> tuple[Any, ...]:
+        return tuple(names) if isinstance(names, tuple | list) else () if names is None else (names,)
+
+    def size(self, axes: Any) -> int:
+        return math.prod(self.sizes[self.names.index(name)] for name in self.axes(axes))
+
+    def groups(self, axes: Any) -> list[list[int]]:
+        """The sets of devices that differ only along these axes, each in the order of its axis index."""
+        last = [self.names.index(name) for name in self.axes(axes)]
+        order = [axis for axis in range(len(self.names)) if axis not in last] + last
+        devices = np.arange(math.prod(self.sizes)).reshape(self.sizes).transpose(order)
+        return [list(map(int, group)) for group in devices.reshape(-1, self.size(axes))]
+
+    def index(self, axes: Any, device: int) -> int:
+        coordinates = np.unravel_index(device, self.sizes)
+        flat = 0
+        for name in self.axes(axes):
+            flat = flat * self.size(name) + int(coordinates[self.names.index(name)])
+        return flat
+
+
+class Computation:
+    """A step that gives several arrays on each device. `compute` takes each operand's arrays on all devices."""
+
+    def __init__(
+        self,
+        compute: Callable[[Sequence[Sequence[Any]]], Sequence[Sequence[Any]]],
+        operands: Sequence["Table"] = (),
+        arguments: frozenset[str] = frozenset(),
+    ) -> None:
+        self.compute = compute
+        self.operands = operands
+        self.arguments = arguments.union(*(operand.computation.arguments for operand in operands))
+        # By device, then result. One entry stands for all devices where they agree.
+        self.results: Sequence[Sequence[Any]] | None = None
+
+    def run(self) -> Sequence[Sequence[Any]]:
+        # Not recursive: a chain can be longer than Python's stack.
+        pending = [self]
+        while self.results is None:
+            step = pending[-1]
+            missing = [operand.computation for operand in step.operands if operand.computation.results is None]
+            if missing:
+                pending.append(missing[0])
+            else:
+                step.results = step.compute([operand.on_all() for operand in step.operands])
+                pending.pop()
+        return self.results
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    computation: Computation
+    result: int = 0
+
+    @staticmethod
+    def of(array: Any, *arguments: str) -> "Table":
+        return Table(Computation(lambda _: [[array]], (), frozenset(arguments)))
+
+    def on_all(self) -> list[Any]:
+        return [results[self.result] for results in self.computation.run()]
+
+    def on(self, device: int) -> Any:
+        """None if JAX cannot run the code here, in which case the array counts as unknown."""
+        try:
+            results = self.computation.run()
+            return np.asarray(results[device % len(results)][self.result])
+        except (NotImplementedError, TypeError, ValueError, NameError, jax.errors.JaxRuntimeError):
+            return None
+
+
+def on_each_device(
+    function: Callable[[int, list[Any]], Sequence[Any]], operands: Sequence[Table], devices: int = 1
+) -> Computation:
+    def compute(arrays: Sequence[Sequence[Any]]) -> list[Sequence[Any]]:
+        count = max([devices, *map(len, arrays)])
+        return [function(device, [each[device % len(each)] for each in arrays]) for device in range(count)]
+
+    return Computation(compute, operands)
+
+
+def computation_of(
+    equation: _jax.Equation, operands: Sequence[Table], mesh: Mesh, uses_axis_index: bool
+) -> Computation:
+    if equation.primitive.name in COLLECTIVES:
+        return Computation(lambda arrays: _collective(equation, arrays, mesh), operands)
+    devices = math.prod(mesh.sizes) if uses_axis_index else 1
+    return on_each_device(lambda device, arrays: _Runner(mesh, device).equation(equation, arrays), operands, devices)
+
+
+def called_jaxpr(equation: _jax.Equation) -> _jax.Jaxpr:
+    return next(equation.params[key] for key in ("jaxpr", "call_jaxpr", "fun_jaxpr") if key in equation.params)
+
+
+@dataclasses.dataclass
+class _Runner:
+    """Control flow is run here, since the types in its bodies name a mesh that has no devices."""
+
+    mesh: Mesh
+    device: int
+
+    def jaxpr(self, closed: _jax.Jaxpr, operands: Sequence[Any]) -> list[Any]:
+        jaxpr, variables, constants = _jax.open_jaxpr(closed)
+        values = dict(zip(variables, [*constants[: len(variables) - len(operands)], *operands], strict=True))
+
+        def read(atoms: Sequence[Any]) -> list[Any]:
+            return [np.asarray(atom.val, atom.aval.dtype) if _jax.is_literal(atom) else values[atom] for atom in atoms]
+
+        for equation in jaxpr.eqns:
+            values.update(zip(equation.outvars, self.equation(equation, read(equation.invars)), strict=True))
+        return read(jaxpr.outvars)
+
+    def equation(self, equation: _jax.Equation, operands: list[Any]) -> list[Any]:
+        name, params = equation.primitive.name, equation.params
+        if name in IDENTITIES:
+            return operands
+        if name in CALLS:
+            return self.jaxpr(called_jaxpr(equation), operands)
+        if name == "axis_index":
+            return [np.int32(self.mesh.index(params["axis_name"], self.device))]
+        if name == "cond":
+            return self.jaxpr(params["branches"][int(operands[0])], operands[1:])
+        if name == "while":
+            first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+            carried = operands[second:]
+            while self.jaxpr(params["cond_jaxpr"], operands[:first] + carried)[0]:
+                carried = self.jaxpr(params["body_jaxpr"], operands[first:second] + carried)
+            return carried
+        return self.scan(equation, operands) if name == "scan" else _jax.evaluate(equation, operands)
+
+    def scan(self, equation: _jax.Equation, operands: list[Any]) -> list[Any]:
+        constants, count = _jax.scan_counts(equation)
+        carried = operands[constants : constants + count]
+        rows = [np.asarray(array) for array in operands[constants + count :]]
+        stacked = [np.zeros(out.aval.shape, out.aval.dtype) for out in equation.outvars[count:]]
+        for step in range(equation.params["length"])[:: -1 if equation.params["reverse"] else 1]:
+            results = self.jaxpr(
+                equation.params["jaxpr"], [*operands[:constants], *carried, *(row[step] for row in rows)]
+            )
+            carried = results[:count]
+            for array, row in zip(stacked, results[count:], strict=True):
+                array[step] = row
+        return [*carried, *stacked]
+
+
+def _collective(equation: _jax.Equation, operands: Sequence[Sequence[Any]], mesh: Mesh) -> list[list[Any]]:
+    params = equation.params
+    if params.get("axis_index_groups") is not None:
+        raise NotImplementedError
+    results: list[list[Any]] = [[] for _ in range(math.prod(mesh.sizes))]
+    for group in mesh.groups(params.get("axes", params.get("axis_name"))):
+        for operand, out in zip(operands, equation.outvars, strict=True):
+            arrays = [np.asarray(operand[device % len(operand)]) for device in group]
+            for rank, device in enumerate(group):
+                received = _received(equation.primitive.name, params, arrays, rank)
+                results[device].append(np.asarray(received, out.aval.dtype).reshape(out.aval.shape))
+    return results
+
+
+def _received(name: str, params: dict[str, Any], arrays: list[Any], rank: int) -> Any:
+    if name in ("psum", "psum_invariant", "psum2", "pmax", "pmin"):
+        return {"pmax": np.maximum, "pmin": np.minimum}.get(name, np.add).reduce(arrays)
+    if name in ("all_gather", "all_gather_invariant"):
+        return np.stack(arrays, params["all_gather_dimension"])
+    if name == "ppermute":
+        return next((arrays[source] for source, target in params["perm"] if target == rank), 0 * arrays[0])
+    if name == "reduce_scatter":
+        return np.split(np.add.reduce(arrays), len(arrays), params["scatter_dimension"])[rank]
+    if name == "all_to_all":
+        parts = [np.split(array, len(arrays), params["split_axis"])[rank] for array in arrays]
+        return np.concatenate(parts, params["concat_axis"])
+    raise NotImplementedError

@@ -1,0 +1,303 @@
+"""Walks a jaxpr once and writes the structured program. Other modules add rules for the primitives with effects."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from interlock.pallas import _arithmetic, _jax, _tables
+from interlock.pallas._script import SEMAPHORE, Allocation, Location, Ref, Script, Source, element_type
+from interlock.pallas._tables import Mesh, Table
+
+LAUNCHES = frozenset(("pallas_call", "core_map", "mpmd_map"))
+# They have effects, but none on memory or semaphores.
+HARMLESS = frozenset(
+    "add_dependency check debug_callback debug_print delay prng_random_bits prng_seed request_p_state trace_value".split()
+)
+# Larger arrays of floats do not fit in scalar memory, so they cannot steer a kernel.
+MAX_STEERING_FLOATS = 1 << 18
+
+
+class NotModelledError(Exception):
+    """Raised by a rule. If a device gets there, the verdict is `undecided` for this reason."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Value:
+    register: int
+    table: Table | None = None  # Its elements, if they follow from concrete arguments.
+    name: str = ""
+    from_kernel: bool = False
+    tracked: bool = False
+    shards: tuple[int, ...] = ()  # The results of shard_maps that it is computed from.
+    # For a result of a shard_map: how it is split, each device's part, and where that starts.
+    split: tuple[Any, "Value", Sequence[int]] | None = None
+
+
+Item = Any  # A Value or a Ref.
+
+
+@dataclasses.dataclass
+class Launch:
+    """The kernel that is being translated."""
+
+    collective_id: int | None
+    first_allocation: int
+    core_axis: Any = None
+    axis_names: Sequence[Any] = ()
+    indices: Sequence[int] = ()
+    sizes: Sequence[int] = ()
+    names_a_core: bool = False
+    has_barrier: bool = False
+    is_remote: bool = False
+    remote_targets: set[int] = dataclasses.field(default_factory=set)
+
+
+Rule = Callable[["Translator", _jax.Equation, list[Item]], Sequence[Item]]
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def walk(equation: _jax.Equation, seen: set[int] | None = None) -> Iterator[_jax.Equation]:
+    """An equation and all inside it."""
+    seen = set() if seen is None else seen
+    yield equation
+    for jaxpr in _jax.inner_jaxprs(equation):
+        if id(jaxpr) not in seen:
+            seen.add(id(jaxpr))
+            for inner in jaxpr.eqns:
+                yield from walk(inner, seen)
+
+
+def is_pure(equation: _jax.Equation) -> bool:
+    """Whether nothing in it launches a kernel, or can touch memory or a semaphore."""
+    for inner in walk(equation):
+        name = inner.primitive.name
+        if name in LAUNCHES or any(_jax.is_ref(atom.aval) for atom in (*inner.invars, *inner.outvars)):
+            return False
+        passes_effects_on = name in _tables.CALLS or name in ("cond", "while", "scan", "shard_map")
+        if _jax.has_effects(inner) and name not in HARMLESS and not passes_effects_on:
+            return False
+    return True
+
+
+class Translator:
+    def __init__(self, script: Script, cores: int | None, tracks_inputs: bool) -> None:
+        self.script = script
+        self.cores = cores
+        self.tracks_inputs = tracks_inputs
+        self.mesh = Mesh()
+        self.coordinates: dict[Any, int] = {}  # By mesh axis.
+        self.launch: Launch | None = None
+        self.barriers: dict[Any, Ref] = {}
+        self.names: set[str] = set()
+        self.lasting_names: set[str] = set()
+        # For each tracked input: its source, its register and the mesh axes that it is split over.
+        self.inputs: list[tuple[int, int, tuple[Any, ...]]] = []
+        self.last_mesh = Mesh()
+        self.also_on_one_core = False
+        self._stack: list[list[Any]] = []  # Each enclosing equation, and its location once that is known.
+        self._frozen = 0
+        self._used: set[Any] = set()
+        script.place = lambda: self._place(len(self._stack) - 1)
+
+    def _place(self, depth: int) -> Location | None:
+        if depth < 0:
+            return None
+        entry = self._stack[depth]
+        if entry[1] is None:
+            outer = self._place(depth - 1)
+            line = _jax.source_line(entry[0]) or (outer[:2] if outer else ("", 0))
+            inherited = outer.scope if outer and self._stack[depth - 1][0].primitive.name not in LAUNCHES else ""
+            entry[1] = Location(*line, "/".join(filter(None, (inherited, _jax.named_scope(entry[0])))))
+        location: Location = entry[1]
+        return location
+
+    def allocate(self, name: str, kind: str, aval: Any, leading: Sequence[int] = ()) -> Ref:
+        unique, copies = name, 1
+        while unique in self.names or unique in self.lasting_names:
+            copies += 1
+            unique = f"{name} #{copies}"
+        self.names.add(unique)
+        stored = SEMAPHORE if kind in ("semaphore", "barrier") else element_type(aval.dtype)
+        self.script.allocations.append(Allocation(unique, kind, (*leading, *aval.shape), stored))
+        return Ref(len(self.script.allocations) - 1)
+
+    def source(self, aval: Any, name: str, table: Table | None, tracked: bool = False) -> Value:
+        """An array from outside the program."""
+        script = self.script
+        register = script.register_for(aval)
+        shape, kind, _ = script.registers[register]
+        concrete = table is not None and (
+            kind.is_integral or (kind.kind == "floating" and math.prod(shape) <= MAX_STEERING_FLOATS)
+        )
+        text = name if table is not None else f"{name}, of which only the shape is known"
+        if concrete or tracked:
+            arguments = sorted(table.computation.arguments) if table else []
+            script.emit("source", [register], numbers=[len(script.sources)])
+            script.sources.append(Source(name, arguments, concrete, tracked, table.on if table else None))
+        else:
+            script.emit("unknown", [register], text=text, located=False)
+        return Value(register, table, name, tracked=tracked)
+
+    def constant(self, array: Any, aval: Any) -> Item:
+        if _jax.is_ref(aval):
+            ref = self.allocate("a ref from outside", "device", aval)
+            self.script.emit("store", (), [self.source(aval, "a ref from outside", None).register], refs=[ref])
+            return ref
+        kind = element_type(getattr(aval, "dtype", None))
+        if kind.kind == "other":
+            return self.source(aval, "a constant", Table.of(array))
+        if aval.shape == ():
+            return Value(
+                self.script.constant(array, kind), None if self.launch else Table.of(np.asarray(array, aval.dtype))
+            )
+        return self.source(aval, "a constant", Table.of(array))
+
+    def register(self, value: Value) -> int:
+        """The register of a value. That of a shard_map's result is filled here, from all devices."""
+        if value.split is not None:
+            self.script.emit("assemble", [value.register], [value.split[1].register, *value.split[2]], numbers=[0])
+        return value.register
+
+    def registers(self, values: Sequence[Value]) -> list[int]:
+        return [self.register(value) for value in values]
+
+    def is_used(self, variable: Any) -> bool:
+        return variable in self._used
+
+    def fresh(self, equation: _jax.Equation) -> list[int]:
+        return [self.script.register_for(out.aval) for out in equation.outvars]
+
+    def jaxpr(self, closed: _jax.Jaxpr, operands: Sequence[Item]) -> list[Item]:
+        jaxpr, variables, constants = _jax.open_jaxpr(closed)
+        given = [
+            self.constant(array, v.aval)
+            for array, v in zip(constants, variables[: len(variables) - len(operands)], strict=False)
+        ]
+        values = dict(zip(variables, [*given, *operands], strict=True))
+
+        def read(atoms: Sequence[Any]) -> list[Item]:
+            return [self.constant(atom.val, atom.aval) if _jax.is_literal(atom) else values[atom] for atom in atoms]
+
+        for atoms in (jaxpr.outvars, *(equation.invars for equation in jaxpr.eqns)):
+            self._used.update(atom for atom in atoms if not _jax.is_literal(atom))
+        for equation in jaxpr.eqns:
+            self._stack.extend([] if self._frozen else [[equation, None]])
+            values.update(zip(equation.outvars, self._equation(equation, read(equation.invars)), strict=True))
+            del self._stack[len(self._stack) - (not self._frozen) :]
+        return read(jaxpr.outvars)
+
+    def _equation(self, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+        name = equation.primitive.name
+        if name in _arithmetic.IDENTITIES:
+            return operands
+        if name in _tables.CALLS:
+            # JAX caches the bodies of its own functions, with the lines of whoever called them first.
+            frozen = is_pure(equation)
+            self._frozen += frozen
+            results = self.jaxpr(_tables.called_jaxpr(equation), operands)
+            self._frozen -= frozen
+            return results
+        try:
+            return self._in_kernel(equation, operands) if self.launch else self._outside_kernel(equation, operands)
+        except NotModelledError as reason:
+            self.script.emit("unsupported", text=str(reason))
+            return [
+                self.allocate("unreached", "device", out.aval)
+                if _jax.is_ref(out.aval)
+                else Value(self.script.register_for(out.aval))
+                for out in equation.outvars
+            ]
+
+    def _in_kernel(self, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+        name = equation.primitive.name
+        if name in RULES:
+            return RULES[name](self, equation, operands)
+        outs = self.fresh(equation)
+        if name in HARMLESS:
+            _arithmetic.mix(self.script, outs, [], _arithmetic.NEVER)
+        elif (
+            name in _arithmetic.RULES
+            and not _jax.has_effects(equation)
+            and not any(isinstance(x, Ref) for x in operands)
+        ):
+            _arithmetic.RULES[name](self.script, outs, self.registers(operands), equation.params)
+        elif is_pure(equation):
+            self._mix(equation, outs, operands)
+        else:
+            raise NotModelledError(f"the primitive '{name}' has effects that Interlock does not know")
+        return [Value(out) for out in outs]
+
+    def _mix(self, equation: _jax.Equation, outs: Sequence[int], operands: Sequence[Value]) -> None:
+        ins = self.registers(operands)
+        names = {inner.primitive.name for inner in walk(equation)}
+        if self.launch is None and not names.isdisjoint(_tables.COLLECTIVES):
+            shards, ins = ins, [self.script.register() for _ in ins]
+            for merged, shard in zip(ins, shards, strict=True):
+                self.script.emit("assemble", [merged], [shard], numbers=[1])
+        if not names.isdisjoint(("empty", "empty2")):
+            ins.append(self.script.register())
+            self.script.emit("undefined", ins[-1:], text="an empty array")
+        _arithmetic.mix(self.script, outs, ins, _arithmetic.NEVER)
+
+    def _outside_kernel(self, equation: _jax.Equation, operands: list[Item]) -> Sequence[Item]:
+        name = equation.primitive.name
+        values = [operand for operand in operands if isinstance(operand, Value)]
+        tracked = any(value.tracked for value in values)
+        pure = is_pure(equation) and name != "shard_map"
+        tables = self._tables_of(equation, values) if pure else None
+        if tables is not None and not self._is_exact(equation, tracked):
+            return [
+                self.source(out.aval, f"the result of '{name}'", table)
+                for out, table in zip(equation.outvars, tables, strict=True)
+            ]
+        if pure and name in ("while", "scan") and not any(value.from_kernel or value.tracked for value in values):
+            outs = self.fresh(equation)
+            self._mix(equation, outs, values)
+            return [Value(out) for out in outs]
+        results = self._in_kernel(equation, operands)
+        if name == "shard_map":
+            return results
+        from_kernel = not pure or any(value.from_kernel for value in values)
+        shards = tuple(dict.fromkeys(shard for value in values for shard in value.shards))
+        return [
+            Value(result.register, tables[index] if tables else None, "", from_kernel, tracked, result.shards or shards)
+            if isinstance(result, Value)
+            else result
+            for index, result in enumerate(results)
+        ]
+
+    def _tables_of(self, equation: _jax.Equation, values: Sequence[Value]) -> list[Table] | None:
+        tables = [value.table for value in values if value.table is not None]
+        inner = {each.primitive.name for each in walk(equation) if each is not equation}
+        runs_here = inner.isdisjoint(_tables.COLLECTIVES) and inner.isdisjoint(("shard_map", "empty", "empty2"))
+        if len(tables) < len(values) or not runs_here or equation.primitive.name in ("empty", "empty2", *HARMLESS):
+            return None
+        uses_index = "axis_index" in inner or equation.primitive.name == "axis_index"
+        computation = _tables.computation_of(equation, tables, self.mesh, uses_index)
+        return [Table(computation, index) for index in range(len(equation.outvars))]
+
+    @staticmethod
+    def _is_exact(equation: _jax.Equation, tracked: bool) -> bool:
+        """Whether the unroller computes this itself, which spares JAX a compilation."""
+        name = equation.primitive.name
+        if name in _arithmetic.LAYOUT or name in ("axis_index", "platform_index"):
+            return True
+        types = [element_type(getattr(atom.aval, "dtype", None)) for atom in (*equation.invars, *equation.outvars)]
+        if all(kind.is_integral for kind in types):
+            return name in _arithmetic.FUNCTIONS or (tracked and name == "reduce_sum")
+        is_literal = all(map(_jax.is_literal, equation.invars)) and name == "convert_element_type"
+        sums = name in ("add", "reduce_sum", "convert_element_type", "select_n") and not types[-1].is_integral
+        return (tracked and sums) or (
+            is_literal and equation.invars[0].aval.shape == () and equation.invars[0].val == 0
+        )

@@ -1,0 +1,169 @@
+// The structured program into which python/interlock/pallas translates a JAX function. Every device runs it.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "interlock/kernel.hpp"
+
+namespace interlock::pallas {
+
+using Shape = std::vector<std::int64_t>;
+using Register = std::int32_t;
+
+struct ElementType {
+  enum class Kind : std::uint8_t { boolean, signed_integer, unsigned_integer, floating, other };
+  Kind kind = Kind::signed_integer;
+  int bits = 32;
+  int variant = 0;  ///< Tells apart floating types of one width.
+
+  bool is_integral() const { return kind <= Kind::unsigned_integer; }
+  friend bool operator==(const ElementType&, const ElementType&) = default;
+};
+
+/// Element-wise functions, with XLA's meaning. `opaque` is any whose value is not followed.
+// clang-format off
+#define INTERLOCK_PALLAS_FUNCTIONS(X) \
+  X(opaque) X(convert) X(select) X(add) X(sub) X(mul) X(div) X(rem) X(min) X(max) X(pow) X(neg) X(abs) X(sign) \
+  X(floor) X(ceil) X(bit_and) X(bit_or) X(bit_xor) X(bit_not) X(shift_left) X(shift_right_logical) \
+  X(shift_right_arithmetic) X(population_count) X(clz) X(eq) X(ne) X(lt) X(le) X(gt) X(ge)
+
+/// | opcode        | operands                  | other fields |
+/// |---------------|---------------------------|--------------|
+/// | move          | one for each result       | all are read before any is written |
+/// | device, core  |                           | `core` also gives the number of cores as a second result |
+/// | source        |                           | numbers: a Table |
+/// | unknown       |                           | text: what the value is |
+/// | undefined     |                           | text: the name of the memory |
+/// | map           | any                       | function |
+/// | iota          |                           | numbers: the axis |
+/// | broadcast     | array                     | numbers: the result axis of each axis |
+/// | view          | array                     | refs: transforms to read it through |
+/// | update        | array, part               | refs: transforms that place the part |
+/// | concatenate   | arrays                    | numbers: the axis |
+/// | reduce        | array                     | function; numbers: the axes |
+/// | mix           | any                       | numbers: a Spread, then each operand's result axes (-1 for none) |
+/// | assemble      | shard, its starts         | the whole array, from all devices; numbers: 1 if it is only mixed |
+/// | load          | [mask, other]             | refs |
+/// | store         | value [, mask]            | refs |
+/// | touch         |                           | refs; numbers: how many are reads |
+/// | dma           | device, core              | refs: source, target, target's semaphore, source's semaphore |
+/// | dma_wait      |                           | refs: what gives the size, semaphore |
+/// | signal        | amount, device, core      | refs: semaphore |
+/// | wait          | amount, consumes          | refs: semaphore |
+/// | enter_scope, leave_scope, discard |       | refs |
+/// | require       | value, limit              | text: what must be from 0 to below the limit |
+/// | branch        | index                     | blocks |
+/// | loop          |                           | one block, repeated until a `leave_unless` in it sees false |
+/// | leave_unless  | condition                 | |
+/// | launch        | number of cores           | one block, run by each core; text: name; numbers: 1 for a barrier |
+/// | note          |                           | text: an assumption |
+/// | unsupported   |                           | text: why the verdict is undecided |
+/// | output        | array                     | text: its name; numbers: 1 if `expect` was for it. It must be defined |
+/// | expect        | array                     | numbers: the Expectations of which one must hold |
+#define INTERLOCK_PALLAS_OPCODES(X) \
+  X(move) X(device) X(core) X(source) X(unknown) X(undefined) X(map) X(iota) X(broadcast) X(view) X(update) \
+  X(concatenate) X(reduce) X(mix) X(assemble) X(load) X(store) X(touch) X(dma) X(dma_wait) X(signal) X(wait) \
+  X(enter_scope) X(leave_scope) X(discard) X(require) X(branch) X(loop) X(leave_unless) X(launch) X(note) \
+  X(unsupported) X(output) X(expect)
+// clang-format on
+
+#define INTERLOCK_PALLAS_NAME(name) name,
+enum class Function : std::uint8_t { INTERLOCK_PALLAS_FUNCTIONS(INTERLOCK_PALLAS_NAME) };
+enum class Opcode : std::uint8_t { INTERLOCK_PALLAS_OPCODES(INTERLOCK_PALLAS_NAME) };
+#undef INTERLOCK_PALLAS_NAME
+
+/// When undefined data in an operand of `mix` is sure to reach the result.
+enum class Spread : std::uint8_t { always, if_it_fills_the_mixed_axes, never };
+
+/// `size` elements from `start`, `step` apart. Without a size it is one element, and the axis goes.
+struct Selector {
+  Register start = kNone;
+  Register size = kNone;
+  std::int64_t step = 1;
+};
+
+struct Transform {
+  enum class Kind : std::uint8_t { slice, reshape, transpose, bitcast };
+  Kind kind = Kind::slice;
+  std::vector<Selector> selectors;
+  Shape numbers;  ///< The new shape, or the permutation.
+  ElementType type;
+};
+
+struct Ref {
+  std::int32_t allocation = kNone;
+  std::vector<Transform> transforms;
+};
+
+struct Allocation {
+  /// Memory is one to a device or one to a core, as are all semaphores. Only a barrier outlives a launch.
+  enum class Kind : std::uint8_t { input, device, core, semaphore, barrier };
+  std::string name;
+  Kind kind = Kind::device;
+  Shape shape;
+  ElementType type;
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::move;
+  Function function = Function::opaque;
+  std::int32_t location = kNone;
+  std::vector<Register> results;
+  std::vector<Register> operands;
+  Shape numbers;
+  std::vector<Ref> refs;
+  std::vector<std::vector<Instruction>> blocks;
+  std::string text;
+};
+using Block = std::vector<Instruction>;
+
+/// An integer, or the bits of a double.
+using Word = std::int64_t;
+
+struct RegisterInfo {
+  Shape shape;
+  ElementType type;
+  std::optional<Word> constant;
+};
+
+/// An array that comes from outside the program.
+struct Table {
+  std::string name;
+  std::vector<std::string> arguments;  ///< Those of the function that it is computed from.
+  bool concrete = false;               ///< Script::fetch has its elements.
+  bool tracked = false;                ///< A collective's input: copies and sums of it are followed.
+};
+
+/// A collective from one of `inputs`. The arrays are taken in these shapes, with their blocks along these axes.
+struct Expectation {
+  CollectiveSpec collective;
+  std::vector<std::int32_t> inputs;
+  Shape input_shape, output_shape;
+  int input_axis = 0, output_axis = 0;
+  std::string description;
+  std::string hint;  ///< If set, meeting this expectation does not count, and only explains the failure of the first.
+};
+
+struct Script {
+  std::string name;
+  int devices = 1;
+  std::vector<RegisterInfo> registers;
+  std::vector<Allocation> allocations;
+  std::vector<Table> sources;
+  std::vector<Expectation> expectations;
+  std::vector<Location> locations;
+  Block body;
+  /// A concrete source's elements on a device. Called only for those that are read.
+  std::function<std::vector<Word>(int source, int device)> fetch;
+  /// Called now and then; it may throw to cancel.
+  std::function<void()> poll;
+};
+
+/// One kernel for each launch. It runs one schedule to learn what the data is; the prover then covers them all.
+Program unroll(const Script& script);
+
+}  // namespace interlock::pallas
