@@ -8,6 +8,7 @@
 
 #include "cli/kernel_argument.hpp"
 #include "cli/progress_line.hpp"
+#include "cli/python_kernel.hpp"
 #include "interlock/html.hpp"
 #include "interlock/report.hpp"
 #include "support/environment.hpp"
@@ -89,6 +90,8 @@ class CheckRun {
 
   /// A line for each rank count, then the full text of the smallest that fails, or else of the largest.
   void check_sweep(const std::string& kernel) {
+    // A built-in is only sized here, so a sweep that would end past the limits is refused before it starts.
+    if (!names_python_kernel(kernel)) load_kernel(kernel, ranks_->last, arguments_.reading);
     std::vector<Report> reports;
     for (int ranks = ranks_->first; ranks <= ranks_->last; ++ranks) {
       reports.push_back(check_source(load_kernel(kernel, ranks, arguments_.reading)));
