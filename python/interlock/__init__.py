@@ -6,6 +6,7 @@
 from interlock import _core, tile, trace
 from interlock._core.kernel import Kernel
 from interlock.builder import Flag, KernelBuilder, Lane, Peer, Region, Semaphore
+from interlock.communicator import ANY_RANK, Communicator, Recv, Request, Send, unique_id
 from interlock.errors import (
     AbortedError,
     Error,
@@ -24,7 +25,9 @@ from interlock.report import Finding, Report, Site, Sweep
 __version__: str = _core.version
 
 __all__ = [
+    "ANY_RANK",
     "AbortedError",
+    "Communicator",
     "Error",
     "Finding",
     "Flag",
@@ -37,10 +40,13 @@ __all__ = [
     "NotProvedError",
     "Peer",
     "PeerLostError",
+    "Recv",
     "Region",
     "Report",
+    "Request",
     "Run",
     "Semaphore",
+    "Send",
     "Site",
     "Sweep",
     "SystemCallError",
@@ -51,4 +57,5 @@ __all__ = [
     "run",
     "tile",
     "trace",
+    "unique_id",
 ]

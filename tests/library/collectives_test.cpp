@@ -96,7 +96,7 @@ TEST_P(EachCollective, LetsRanksDifferInPlacement) {
 
 TEST_P(EachCollective, RunsOnSharedBuffers) {
   with_communicators({1, 2, 3, 5}, [](Communicator& communicator) {
-    Case c{.collective = GetParam(), .buffers = Buffers::shared};
+    Case c{.collective = GetParam(), .buffers = Buffers::shared, .in_place_alike = true};
     for (const std::size_t count : {0, 1, 17, 1025, 40001, 300007}) {
       for (const bool in_place : {false, true}) {
         ++c.seed;

@@ -60,9 +60,9 @@ std::vector<Disagreement> disagreements() {
       {"collective", {all_reduce, 64}, {all_gather, 64}, "all_reduce", "all_gather"},
       {"barrier", {all_to_all, 64}, {barrier}, "all_to_all", "barrier"},
       {"all_only_receive", {broadcast, 8, f32, sum, 1}, {scatter, 8}, "broadcast", "scatter"},
-      {"root_of_a_broadcast", {broadcast, 8}, {broadcast, 8, f32, sum, 1}, "root 0", "root 1"},
-      {"root_of_a_reduce", {reduce, 8}, {reduce, 8, f32, sum, 1}, "root 0", "root 1"},
-      {"root_where_all_only_send", {gather, 8, f32, sum, 1}, {gather, 8}, "root 0", "root 1"},
+      {"root_of_a_broadcast", {broadcast, 8}, {broadcast, 8, f32, sum, 1}, "root=0", "root=1"},
+      {"root_of_a_reduce", {reduce, 8}, {reduce, 8, f32, sum, 1}, "root=0", "root=1"},
+      {"root_where_all_only_send", {gather, 8, f32, sum, 1}, {gather, 8}, "root=0", "root=1"},
       {"buffers", {all_reduce, 9000}, {.count = 9000, .buffers = Buffers::shared}, "all_reduce", "shared"},
   };
 }

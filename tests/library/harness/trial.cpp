@@ -160,6 +160,8 @@ std::byte* Arena::reserve(Communicator& communicator, std::size_t bytes, Buffers
 Trial::Trial(Communicator& communicator, const Case& test_case, Arena* arena)
     : case_(test_case), rank_(communicator.rank()), ranks_(communicator.size()) {
   const Case& c = case_;
+  // The one call in which ranks must agree on placement; tests that vary it say so with `in_place_alike`.
+  if (c.collective == Collective::all_to_all && c.buffers == Buffers::shared && !c.in_place_alike) case_.in_place = false;
   const std::size_t block_bytes = c.count * size_of(c.type);
   const bool sends = has_input(c.collective, rank_, c.root), receives = has_output(c.collective, rank_, c.root);
   input_bytes_ = sends ? block_bytes * input_blocks(c.collective, ranks_) : 0;
@@ -226,11 +228,7 @@ void Trial::verify() const {
 
 void run_case(Communicator& communicator, const Case& test_case, Arena* arena) {
   const Trial trial(communicator, test_case, arena);
-  try {
-    communicator.run(trial.call());
-  } catch (const Error& error) {
-    throw Error(error.code(), test_case.describe() + ": " + error.what());
-  }
+  communicator.run(trial.call());
   trial.verify();
 }
 

@@ -32,6 +32,7 @@ struct Case {
   Buffers buffers = Buffers::ordinary;
   std::size_t shift_bytes = 0;  ///< How far the buffers start past a cache line; less than 64.
   std::uint64_t seed = 0;
+  bool in_place_alike = false;  ///< All ranks have the same `in_place`, and the planner chooses the kernel.
 
   std::string describe() const;
 };

@@ -1,0 +1,4 @@
+add_executable(example_all_reduce_c all_reduce.c)
+add_executable(example_all_reduce all_reduce.cpp)
+target_link_libraries(example_all_reduce_c PRIVATE interlock::interlock)
+target_link_libraries(example_all_reduce PRIVATE interlock::interlock)

@@ -1,0 +1,279 @@
+// A communicator as Python holds it: `Communicator._endpoint`. No Python code ever runs on a progress thread.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <tuple>
+#include <vector>
+
+#include "arrays.hpp"
+#include "interlock/communicator.hpp"
+
+namespace interlock::python::communicating {
+
+namespace nb = nanobind;
+using Milliseconds = std::chrono::milliseconds;
+using Seconds = std::optional<double>;
+
+inline constexpr Milliseconds kSignalPeriod{20};
+inline constexpr double kForeverSeconds = 1e9;
+
+// For a thread without the GIL. Python handles signals on its main thread only.
+inline void raise_pending_signals() {
+  if (::syscall(SYS_gettid) != ::getpid()) return;
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+inline Milliseconds duration_from(double seconds) {
+  if (!(seconds >= 0)) reject("a timeout must be a number of seconds, not {}", seconds);
+  return std::chrono::ceil<Milliseconds>(std::chrono::duration<double>(std::min(seconds, kForeverSeconds)));
+}
+
+inline CommunicatorOptions options_from(Seconds timeout) {
+  if (timeout == 0.0) reject("a timeout must be more than zero; None takes the default");
+  return {duration_from(timeout.value_or(0)), raise_pending_signals, kSignalPeriod};
+}
+
+// A request that has failed is done too.
+inline bool is_over(const Request& request, Milliseconds limit) {
+  try {
+    return limit.count() == 0 ? request.test() : request.wait_for(limit);
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+struct Pending {
+  Request request;
+  std::weak_ptr<Communicator> communicator;
+
+  // Ctrl-C aborts the communicator, as in a blocking call: else the program could not exit until the call ended.
+  bool wait(Seconds timeout) const {
+    if (request.test()) return true;
+    const auto deadline = std::chrono::steady_clock::now() + duration_from(timeout.value_or(kForeverSeconds));
+    const nb::gil_scoped_release no_gil;
+    for (;;) {
+      const auto left = std::chrono::ceil<Milliseconds>(deadline - std::chrono::steady_clock::now());
+      if (left.count() <= 0) return false;
+      try {
+        if (request.wait_for(std::min(left, kSignalPeriod))) return true;
+        raise_pending_signals();
+      } catch (const nb::python_error&) {
+        if (const auto alive = communicator.lock()) alive->abort("interrupted");
+        throw;
+      }
+    }
+  }
+};
+
+using TransferTuple = std::tuple<bool, nb::object, int, int>;
+using Sizes = std::vector<std::size_t>;
+
+inline void check_alike(const Array& input, const Array& output) {
+  if (input.type == output.type && input.kind == output.kind && input.parts == output.parts) return;
+  reject("the input and output must have one element type");
+}
+
+inline void check_reducible(const Array& array, ReduceOp op) {
+  const bool adds = op == ReduceOp::sum || op == ReduceOp::avg;
+  if (array.kind == Array::Kind::bytes) reject("this element type can be moved but not reduced; convert the array");
+  if (array.kind == Array::Kind::complex && !adds) reject("complex numbers take sum and avg, not {}", name_of(op));
+  if (array.kind == Array::Kind::boolean && adds) reject("booleans do not take {}; use max for 'any'", name_of(op));
+}
+
+// Sizes in the array's own elements become sizes in Array::type.
+inline void scale_blocks(const Array& array, std::string_view role, Sizes& counts, Sizes& offsets) {
+  const std::size_t elements = array.count / array.parts;
+  for (std::size_t rank = 0; rank < std::min(counts.size(), offsets.size()); ++rank) {
+    if (counts[rank] > elements || offsets[rank] > elements - counts[rank]) {
+      reject("the block for rank {} has {} elements from {}, but the {} has only {}", rank, counts[rank], offsets[rank],
+             role, elements);
+    }
+    counts[rank] *= array.parts;
+    offsets[rank] *= array.parts;
+  }
+}
+
+// Its members are guarded by the GIL, and its communicator by `turn_`.
+class Endpoint {
+ public:
+  explicit Endpoint(Communicator communicator)
+      : rank(communicator.rank()),
+        size(communicator.size()),
+        hosts(communicator.hosts().begin(), communicator.hosts().end()),
+        communicator_(std::make_shared<Communicator>(std::move(communicator))) {}
+  Endpoint(const Endpoint&) = delete;
+  ~Endpoint() {
+    try {
+      close();
+    } catch (nb::python_error& interruption) {
+      interruption.discard_as_unraisable("interlock.Communicator");
+    }
+  }
+
+  std::shared_ptr<Communicator> open() const {
+    if (!communicator_) reject("the communicator is closed");
+    return communicator_;
+  }
+
+  // Runs `body` without the GIL, one thread at a time.
+  template <class Body>
+  auto use(const Body& body) {
+    auto held = open();
+    if (user_ == std::this_thread::get_id()) reject("a signal handler cannot use a communicator that is in a call");
+    const nb::gil_scoped_release no_gil;
+    const auto communicator = std::move(held);  // If it is closed meanwhile, it ends here, without the GIL.
+    while (!turn_.try_lock() && !turn_.try_lock_for(kSignalPeriod)) raise_pending_signals();
+    const Turn turn(*this);
+    return body(*communicator);
+  }
+
+  std::optional<Pending> collective(int kind, nb::handle input, nb::handle output, int op, int root, bool shared,
+                                    bool blocking) {
+    Call call{.collective = static_cast<Collective>(kind), .op = static_cast<ReduceOp>(op), .root = root};
+    if (shared) call.buffers = Buffers::shared;
+    if (root < 0 || root >= size) reject("the root is {}, but the ranks are 0 to {}", root, size - 1);
+    const bool sends = has_input(call.collective, rank, root), receives = has_output(call.collective, rank, root);
+    const bool writes = receives && !(call.collective == Collective::broadcast && sends && input.is(output));
+    const Array out = receives ? array_from(output, "output", writes) : Array();
+    const Array in = !sends ? Array() : receives && input.is(output) ? out : array_from(input, "input", false);
+    if (sends && receives) check_alike(in, out);
+    if (reduces(call.collective)) check_reducible(in, call.op);
+    call.input = in.data;
+    call.output = out.data;
+    call.type = sends ? in.type : out.type;
+    call.count = block_count(call.collective, sends ? &in : nullptr, receives ? &out : nullptr);
+    return blocking ? run(call) : start(call, {in, out}, false);
+  }
+
+  std::optional<Pending> uneven(nb::handle input, Sizes input_counts, Sizes input_offsets, nb::handle output,
+                                Sizes output_counts, Sizes output_offsets, bool blocking) {
+    const Array in = array_from(input, "input", false), out = array_from(output, "output", true);
+    check_alike(in, out);
+    scale_blocks(in, "input", input_counts, input_offsets);
+    scale_blocks(out, "output", output_counts, output_offsets);
+    const UnevenAllToAll call{in.data, input_counts, input_offsets, out.data, output_counts, output_offsets, in.type};
+    return blocking ? run(call) : start(call, {in, out}, false);
+  }
+
+  std::optional<Pending> transfer(const std::vector<TransferTuple>& group, bool blocking) {
+    std::vector<Array> held;
+    std::vector<Transfer> transfers;
+    for (const auto& [is_send, object, peer, tag] : group) {
+      const Array& array = held.emplace_back(array_from(object, is_send ? "input" : "output", !is_send));
+      transfers.push_back({is_send, array.data, array.count, array.type, peer, tag});
+    }
+    const bool only_receives = std::none_of(transfers.begin(), transfers.end(), [](auto& t) { return t.is_send; });
+    return blocking ? run(transfers) : start(transfers, std::move(held), only_receives);
+  }
+
+  // Others depend on this rank's sends and collectives, so those are finished. A receive may never be answered.
+  void close() {
+    auto communicator = std::exchange(communicator_, nullptr);
+    const auto under_way = std::exchange(under_way_, {});
+    if (!communicator) return;
+    if (process_ != ::getpid()) {
+      // After a fork the communicator is the parent's, and its threads do not exist here.
+      new std::shared_ptr<Communicator>(std::move(communicator));
+      return;
+    }
+    const nb::gil_scoped_release no_gil;
+    const auto last = std::move(communicator);
+    try {
+      for (const UnderWay& call : under_way) {
+        while (!call.only_receives && !is_over(call.request, kSignalPeriod)) raise_pending_signals();
+      }
+    } catch (const nb::python_error&) {
+      last->abort("interrupted");
+      throw;
+    }
+  }
+
+  const int rank;
+  const int size;
+  const std::vector<int> hosts;
+
+ private:
+  struct Turn {
+    explicit Turn(Endpoint& own) : endpoint(own) { endpoint.user_.store(std::this_thread::get_id(), kRelaxed); }
+    ~Turn() {
+      endpoint.user_.store({}, kRelaxed);
+      endpoint.turn_.unlock();
+    }
+    static constexpr auto kRelaxed = std::memory_order_relaxed;
+    Endpoint& endpoint;
+  };
+
+  // The arrays stay alive even if the caller drops the request.
+  struct UnderWay {
+    Request request;
+    std::vector<Array> arrays;
+    bool only_receives;
+  };
+
+  std::size_t block_count(Collective kind, const Array* in, const Array* out) const {
+    const std::size_t in_blocks = input_blocks(kind, size), out_blocks = output_blocks(kind, size);
+    const Array* first = in != nullptr ? in : out;
+    if (first == nullptr) return 0;
+    const std::size_t blocks = in != nullptr ? in_blocks : out_blocks;
+    if (first->count / first->parts % blocks != 0) {
+      reject("{} needs a block for each of {} ranks, but the array has {} elements", name_of(kind), blocks,
+             first->count / first->parts);
+    }
+    const std::size_t count = first->count / blocks;
+    if (out != nullptr && out->count != count * out_blocks) {
+      reject("{} on {} ranks turns {} elements into {}, but the output has {}", name_of(kind), size,
+             first->count / first->parts, count * out_blocks / out->parts, out->count / out->parts);
+    }
+    return count;
+  }
+
+  template <class AnyCall>
+  std::optional<Pending> run(const AnyCall& call) {
+    use([&](Communicator& communicator) { communicator.run(call); });
+    if (!under_way_.empty() && is_over(under_way_.front().request, {})) forget_finished();
+    return std::nullopt;
+  }
+
+  template <class AnyCall>
+  std::optional<Pending> start(const AnyCall& call, std::vector<Array> arrays, bool only_receives) {
+    if (under_way_.size() >= sweep_at_ || (!under_way_.empty() && is_over(under_way_.front().request, {}))) {
+      forget_finished();
+    }
+    const Request request = use([&](Communicator& communicator) { return communicator.start(call); });
+    under_way_.push_back({request, std::move(arrays), only_receives});
+    return Pending{request, communicator_};
+  }
+
+  // Freeing an array can run any Python code, so the list is whole again before that happens.
+  void forget_finished() {
+    const bool sweep = under_way_.size() >= sweep_at_;
+    std::list<UnderWay> finished;
+    for (auto call = under_way_.begin(); call != under_way_.end();) {
+      const auto current = call++;
+      if (is_over(current->request, {})) {
+        finished.splice(finished.end(), under_way_, current);
+      } else if (!sweep) {
+        break;
+      }
+    }
+    sweep_at_ = std::min(sweep ? SIZE_MAX : sweep_at_, 2 * under_way_.size() + 8);
+  }
+
+  std::shared_ptr<Communicator> communicator_;
+  std::timed_mutex turn_;
+  std::atomic<std::thread::id> user_;
+  std::list<UnderWay> under_way_;
+  std::size_t sweep_at_ = 8;
+  pid_t process_ = ::getpid();
+};
+
+}  // namespace interlock::python::communicating

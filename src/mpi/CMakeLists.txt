@@ -1,0 +1,33 @@
+# The shim needs only an MPI's header: it finds the program's own MPI library at run time.
+
+# Sets `result` to the folders that a compiler wrapper adds to the include path.
+function(interlock_mpi_includes wrapper result)
+  execute_process(COMMAND "${wrapper}" -show OUTPUT_VARIABLE command ERROR_QUIET)
+  separate_arguments(words UNIX_COMMAND "${command}")
+  list(FILTER words INCLUDE REGEX "^-I.")
+  list(TRANSFORM words REPLACE "^-I" "")
+  find_path(header_folder mpi.h HINTS ${words} NO_CACHE)
+  set(${result} "" PARENT_SCOPE)
+  if(header_folder)
+    set(${result} ${header_folder} ${words} PARENT_SCOPE)
+  endif()
+endfunction()
+
+function(interlock_mpi_shim target includes)
+  file(GLOB sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/*.cpp")
+  add_library(${target} SHARED ${sources})
+  target_include_directories(${target} SYSTEM PRIVATE ${includes})
+  target_link_libraries(${target} PRIVATE interlock interlock_support ${CMAKE_DL_LIBS})
+  target_link_options(${target} PRIVATE "LINKER:--exclude-libs,ALL")
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN" MPI_INCLUDES "${includes}")
+endfunction()
+
+find_program(INTERLOCK_MPICC mpicc DOC "The compiler wrapper of the MPI that libinterlock_mpi.so is for")
+if(SKBUILD OR NOT INTERLOCK_MPICC)
+  return()
+endif()
+interlock_mpi_includes("${INTERLOCK_MPICC}" includes)
+if(includes)
+  interlock_mpi_shim(interlock_mpi "${includes}")
+  install(TARGETS interlock_mpi LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+endif()

@@ -1,0 +1,259 @@
+/* A plain MPI program. It compares each MPI_ call with the PMPI_ call that no shim can touch. */
+#include <complex.h>
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { kBytes = 1 << 21, kMaxRanks = 8, kLarge = 70001 };
+
+static int rank, ranks, failures;
+static MPI_Comm comm;
+static _Alignas(16) char input[kBytes], start[kBytes], got[kBytes], expected[kBytes];
+static size_t used = kBytes;
+
+static void expect(int holds, const char* text, int line) {
+  if (holds) return;
+  fprintf(stderr, "program.c:%d: rank %d: %s\n", line, rank, text);
+  ++failures;
+}
+
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+
+/* `out` is the buffer under test, which begins as a copy of `start`. */
+#define COMPARE(function, ...)                                         \
+  do {                                                                 \
+    char* out = memcpy(expected, start, used);                         \
+    P##function(__VA_ARGS__);                                          \
+    out = memcpy(got, start, used);                                    \
+    EXPECT(function(__VA_ARGS__) == MPI_SUCCESS);                      \
+    expect(memcmp(got, expected, used) == 0, #function, __LINE__);     \
+  } while (0)
+
+static void use(MPI_Comm chosen) {
+  comm = chosen;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &ranks);
+}
+
+#define FILL(Type, bytes)                                                        \
+  do {                                                                           \
+    used = (bytes);                                                              \
+    for (size_t i = 0; i < used / sizeof(Type); ++i) {                           \
+      ((Type*)input)[i] = (Type)(1 + (i * 7 + (size_t)rank * 3 + i / 11) % 5);   \
+      ((Type*)start)[i] = (Type)(1 + (i * 3 + (size_t)rank + i / 13) % 4);       \
+    }                                                                            \
+  } while (0)
+
+static void add_ints(void* in, void* inout, int* count, MPI_Datatype* type) {
+  (void)type;
+  for (int i = 0; i < *count; ++i) ((int*)inout)[i] += ((int*)in)[i];
+}
+
+static void types_and_operators(void) {
+  const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_LAND};
+#define REDUCE(Type, type, op_count)                                                      \
+  FILL(Type, 256);                                                                        \
+  for (int op = 0; op < (op_count); ++op) COMPARE(MPI_Allreduce, input, out, 9, type, ops[op], comm)
+  REDUCE(int, MPI_INT, 8);
+  REDUCE(unsigned long, MPI_UNSIGNED_LONG, 7);
+  REDUCE(signed char, MPI_SIGNED_CHAR, 7);
+  REDUCE(short, MPI_SHORT, 1);
+  REDUCE(float, MPI_FLOAT, 4);
+  REDUCE(double, MPI_DOUBLE, 4);
+  REDUCE(double complex, MPI_C_DOUBLE_COMPLEX, 2);
+
+  MPI_Op own;
+  MPI_Op_create(add_ints, 1, &own);
+  FILL(int, 256);
+  COMPARE(MPI_Allreduce, input, out, 9, MPI_INT, own, comm);
+  COMPARE(MPI_Allreduce, input, out, 9, MPI_2INT, MPI_MAXLOC, comm);
+  MPI_Op_free(&own);
+}
+
+static void reductions(int count) {
+  const int root = ranks - 1;
+  int counts[kMaxRanks];
+  for (int r = 0; r < ranks; ++r) counts[r] = count;
+  FILL(int, (count + 4) * ranks * sizeof(int));
+  COMPARE(MPI_Allreduce, input, out, count, MPI_INT, MPI_SUM, comm);
+  COMPARE(MPI_Allreduce, MPI_IN_PLACE, out, count, MPI_INT, MPI_SUM, comm);
+  COMPARE(MPI_Reduce, input, rank == root ? out : NULL, count, MPI_INT, MPI_SUM, root, comm);
+  COMPARE(MPI_Reduce, rank == 0 ? MPI_IN_PLACE : input, out, count, MPI_INT, MPI_SUM, 0, comm);
+  COMPARE(MPI_Reduce_scatter_block, input, out, count, MPI_INT, MPI_SUM, comm);
+  COMPARE(MPI_Reduce_scatter, input, out, counts, MPI_INT, MPI_SUM, comm);
+  /* In place, only the first block is defined afterwards. */
+  PMPI_Reduce_scatter_block(input, expected, count, MPI_INT, MPI_SUM, comm);
+  MPI_Reduce_scatter_block(MPI_IN_PLACE, memcpy(got, input, used), count, MPI_INT, MPI_SUM, comm);
+  EXPECT(memcmp(got, expected, count * sizeof(int)) == 0);
+  counts[0] += 1;
+  COMPARE(MPI_Reduce_scatter, input, out, counts, MPI_INT, MPI_SUM, comm);
+}
+
+/* A block is `ints` ints. This rank describes it as `count` of `type`. */
+static void moves(int ints, int count, MPI_Datatype type) {
+  const int root = ranks - 1, is_root = rank == root;
+  FILL(int, (2 * ints + 4) * ranks * sizeof(int));
+  COMPARE(MPI_Bcast, out, count, type, root, comm);
+  COMPARE(MPI_Allgather, input, ints, MPI_INT, out, count, type, comm);
+  COMPARE(MPI_Allgather, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, out, count, type, comm);
+  COMPARE(MPI_Alltoall, input, count, type, out, ints, MPI_INT, comm);
+  COMPARE(MPI_Alltoall, MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, out, count, type, comm);
+  COMPARE(MPI_Gather, input, count, type, is_root ? out : NULL, count, is_root ? type : MPI_DATATYPE_NULL, root, comm);
+  COMPARE(MPI_Gather, is_root ? MPI_IN_PLACE : input, ints, MPI_INT, out, count, type, root, comm);
+  COMPARE(MPI_Scatter, is_root ? input : NULL, count, is_root ? type : MPI_DATATYPE_NULL, out, count, type, root, comm);
+  COMPARE(MPI_Scatter, input, count, type, is_root ? MPI_IN_PLACE : out, ints, MPI_INT, root, comm);
+}
+
+static void uneven(MPI_Datatype type) {
+  int sent[kMaxRanks], received[kMaxRanks], mutual[kMaxRanks], offsets[kMaxRanks];
+  for (int r = 0; r < ranks; ++r) {
+    sent[r] = (rank + 2 * r) % 4;
+    received[r] = (r + 2 * rank) % 4;
+    mutual[r] = (r + rank) % 3;
+    offsets[r] = 5 * (ranks - 1 - r);
+  }
+  FILL(int, 1024);
+  COMPARE(MPI_Alltoallv, input, sent, offsets, MPI_INT, out, received, offsets, type, comm);
+  COMPARE(MPI_Alltoallv, MPI_IN_PLACE, NULL, NULL, MPI_DATATYPE_NULL, out, mutual, offsets, type, comm);
+}
+
+static void derived_types(void) {
+  const int sizes[] = {1, 6, kLarge};
+  MPI_Datatype type;
+  for (int i = 0; i < 3; ++i) {
+    MPI_Type_vector(sizes[i], 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    for (int odd = 0; odd < ranks; odd += 2) moves(sizes[i], rank == odd ? 1 : sizes[i], rank == odd ? type : MPI_INT);
+    MPI_Type_free(&type);
+  }
+  MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &type);
+  MPI_Type_commit(&type);
+  uneven(rank == 0 ? type : MPI_INT);
+  MPI_Type_free(&type);
+
+  int value = rank, one = 1;
+  MPI_Aint address;
+  MPI_Get_address(&value, &address);
+  MPI_Type_create_hindexed(1, &one, &address, MPI_INT, &type);
+  MPI_Type_commit(&type);
+  MPI_Bcast(MPI_BOTTOM, 1, type, ranks - 1, comm);
+  EXPECT(*(volatile int*)&value == ranks - 1);
+  MPI_Type_free(&type);
+}
+
+static void large_count_forms(void) {
+#if MPI_VERSION >= 4
+  MPI_Count counts[kMaxRanks];
+  MPI_Aint offsets[kMaxRanks];
+  for (int r = 0; r < ranks; ++r) counts[r] = 3, offsets[r] = 4 * r;
+  FILL(int, 1024);
+  COMPARE(MPI_Allreduce_c, input, out, 3, MPI_INT, MPI_SUM, comm);
+  COMPARE(MPI_Reduce_c, input, out, 3, MPI_INT, MPI_SUM, 1, comm);
+  COMPARE(MPI_Reduce_scatter_block_c, input, out, 3, MPI_INT, MPI_SUM, comm);
+  COMPARE(MPI_Reduce_scatter_c, input, out, counts, MPI_INT, MPI_SUM, comm);
+  COMPARE(MPI_Bcast_c, out, 3, MPI_INT, 1, comm);
+  COMPARE(MPI_Allgather_c, input, 3, MPI_INT, out, 3, MPI_INT, comm);
+  COMPARE(MPI_Alltoall_c, input, 3, MPI_INT, out, 3, MPI_INT, comm);
+  COMPARE(MPI_Gather_c, input, 3, MPI_INT, out, 3, MPI_INT, 1, comm);
+  COMPARE(MPI_Scatter_c, input, 3, MPI_INT, out, 3, MPI_INT, 1, comm);
+  COMPARE(MPI_Alltoallv_c, input, counts, offsets, MPI_INT, out, counts, offsets, MPI_INT, comm);
+#endif
+}
+
+static int lowest_free_descriptor(void) {
+  FILE* file = fopen("/dev/null", "r");
+  const int descriptor = fileno(file);
+  fclose(file);
+  return descriptor;
+}
+
+/* MPI gives a freed communicator's handle to the next. */
+static void communicators(void) {
+  int descriptor = 0;
+  for (int round = 0; round < 6; ++round) {
+    MPI_Comm part, inter;
+    use(MPI_COMM_WORLD);
+    const int first = rank <= round % 2;
+    MPI_Comm_split(comm, first, rank, &part);
+    MPI_Intercomm_create(part, 0, comm, first ? round % 2 + 1 : 0, 0, &inter);
+    FILL(int, 64);
+    COMPARE(MPI_Allreduce, input, out, 5, MPI_INT, MPI_SUM, part);
+    COMPARE(MPI_Allreduce, input, out, 5, MPI_INT, MPI_SUM, inter);
+    MPI_Comm_free(&inter);
+    MPI_Comm_free(&part);
+    if (round == 1) descriptor = lowest_free_descriptor();
+  }
+  EXPECT(lowest_free_descriptor() <= descriptor);
+  COMPARE(MPI_Allreduce, input, out, 5, MPI_INT, MPI_SUM, MPI_COMM_SELF);
+}
+
+/* Rank 1 reaches the barrier only if MPI goes on sending while rank 0 waits there. */
+static void pending_sends(void) {
+  MPI_Request request;
+  MPI_Datatype strided;
+  MPI_Type_vector(kBytes / 16, 1, 2, MPI_DOUBLE, &strided);
+  MPI_Type_commit(&strided);
+  if (rank == 0) MPI_Isend(input, 1, strided, 1, 0, comm, &request);
+  if (rank == 1) MPI_Recv(got, 1, strided, 0, 0, comm, MPI_STATUS_IGNORE);
+  MPI_Barrier(comm);
+  if (rank == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
+
+  if (rank == 0) MPI_Irecv(got, kBytes, MPI_BYTE, 1, 0, comm, &request);
+  if (rank == 1) MPI_Ssend(input, kBytes, MPI_BYTE, 0, 0, comm);
+  MPI_Barrier(comm);
+  if (rank == 0) MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Type_free(&strided);
+}
+
+static int handled_class;
+static char handled_text[MPI_MAX_ERROR_STRING];
+
+static void handle_error(MPI_Comm* failed, int* code, ...) {
+  int length;
+  EXPECT(*failed == comm);
+  MPI_Error_class(*code, &handled_class);
+  MPI_Error_string(*code, handled_text, &length);
+}
+
+static void errors(void) {
+  MPI_Errhandler handler;
+  MPI_Comm own;
+  MPI_Comm_dup(MPI_COMM_WORLD, &own);
+  use(own);
+  MPI_Comm_create_errhandler(handle_error, &handler);
+  MPI_Comm_set_errhandler(comm, handler);
+  EXPECT(MPI_Bcast(got, 1, MPI_INT, ranks, comm) != MPI_SUCCESS && handled_class == MPI_ERR_ROOT);
+  EXPECT(MPI_Allreduce(input, got, 1, MPI_FLOAT, MPI_BAND, comm) != MPI_SUCCESS && handled_class == MPI_ERR_OP);
+  EXPECT(MPI_Allreduce(input, got, 1 + rank, MPI_INT, MPI_SUM, comm) != MPI_SUCCESS);
+  printf("handled: %s\n", handled_text);
+  MPI_Comm_free(&own);
+}
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  use(MPI_COMM_WORLD);
+  if (strcmp(argv[1], "all") == 0) {
+    const int counts[] = {0, 5, kLarge};
+    for (int i = 0; i < 3; ++i) {
+      reductions(counts[i]);
+      moves(counts[i], counts[i], MPI_INT);
+    }
+    types_and_operators();
+    uneven(MPI_INT);
+    derived_types();
+    large_count_forms();
+    pending_sends();
+    communicators();
+    errors();
+  } else if (strcmp(argv[1], "few") == 0) {
+    reductions(5);
+    moves(5, 5, MPI_INT);
+    uneven(MPI_INT);
+  } else {
+    MPI_Allreduce(input, got, 1 + rank, MPI_INT, MPI_SUM, comm);
+    puts("survived");
+  }
+  MPI_Finalize();
+  return failures != 0;
+}
