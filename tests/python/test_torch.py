@@ -14,7 +14,9 @@ CHECKS = Path(__file__).with_name("torch_checks.py")
 NAMES = [node.name for node in ast.parse(CHECKS.read_text()).body if "check(" in ast.unparse(node)[:7]]
 # The classes that serve hosts with an accelerator, and releases of PyTorch without BackendBase.
 OTHER_CLASSES = ["beyond_gloo:Backend", "ddp:Backend", "point_to_point:Backend"]
-OTHER_CLASSES += [f"{name}:BackendlessGroup" for name in ("ddp", "fsdp2", "dtensor_tensor_parallelism", "point_to_point")]
+OTHER_CLASSES += [
+    f"{name}:BackendlessGroup" for name in ("ddp", "fsdp2", "dtensor_tensor_parallelism", "point_to_point")
+]
 
 pytestmark = pytest.mark.skipif(find_spec("torch") is None, reason="needs PyTorch")
 
