@@ -22,16 +22,6 @@ namespace {
 /// The package exits with this once it has said what is wrong with the user's file.
 constexpr int kExplainedFailure = 2;
 
-std::string find_python() {
-  namespace fs = std::filesystem;
-  if (const auto chosen = environment("INTERLOCK_PYTHON")) return *chosen;
-  if (const auto active = environment("VIRTUAL_ENV")) return *active + "/bin/python";
-  // `make python` leaves .venv beside the folder that holds bin/interlock.
-  std::error_code ignored;
-  const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "../../.venv/bin/python";
-  return fs::exists(beside, ignored) ? beside.lexically_normal().string() : "python3";
-}
-
 /// What the user's file prints goes to standard error, since standard output may be an export.
 int run_to_end(std::vector<std::string> words) {
   std::vector<char*> arguments;
@@ -56,6 +46,16 @@ int run_to_end(std::vector<std::string> words) {
 }
 
 }  // namespace
+
+std::string find_python() {
+  namespace fs = std::filesystem;
+  if (const auto chosen = environment("INTERLOCK_PYTHON")) return *chosen;
+  if (const auto active = environment("VIRTUAL_ENV")) return *active + "/bin/python";
+  // `make python` leaves .venv beside the folder that holds bin/interlock.
+  std::error_code ignored;
+  const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).parent_path() / "../../.venv/bin/python";
+  return fs::exists(beside, ignored) ? beside.lexically_normal().string() : "python3";
+}
 
 bool names_python_kernel(const std::string& argument) {
   const std::size_t colon = argument.rfind(".py:");

@@ -6,6 +6,9 @@
 
 namespace interlock::cli {
 
+/// INTERLOCK_PYTHON, else the active virtual environment's, else that of `make python`, else python3.
+std::string find_python();
+
 /// True also for a bare file.py, so that it gets a helpful error.
 bool names_python_kernel(const std::string& argument);
 

@@ -1,0 +1,61 @@
+// `interlock run`: proves a kernel, runs it, checks its results and times it.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "interlock/communicator.hpp"
+#include "interlock/formats.hpp"
+#include "support/sizes.hpp"
+
+namespace interlock::testkit {
+
+struct RunOptions {
+  std::uint64_t bytes = kMiB;  ///< In the largest input or output.
+  int launches = 3;            ///< Checked, each with new inputs. A trace holds exactly these.
+  DataType type = DataType::float32;
+  ReduceOp op = ReduceOp::sum;
+  std::optional<Protocol> protocol;  ///< By default the file's, or Simple.
+  int threads = 1;
+  bool force = false;  ///< Runs a kernel that is not proved.
+  std::chrono::milliseconds timeout{0};
+};
+
+/// One placement's run. It is plain data, to be handed from a forked rank to its parent.
+struct Ran {
+  bool in_place = false;
+  bool shared_buffers = false;
+  std::uint64_t bytes = 0;
+  DataType type = DataType::float32;
+  std::int64_t wrong = -1;  ///< Elements, over all ranks and launches; -1 where there is no reference.
+  double time_us = 0;
+  /// For a built-in tile program: the first element of rank 0's output after each of the first launches.
+  double first_elements[8] = {};
+  int first_element_count = 0;
+};
+
+struct RunResult {
+  std::vector<Report> reports;  ///< One for each placement.
+  std::vector<Ran> runs;        ///< The same, or none if the kernel was refused.
+
+  /// The worst of the reports'.
+  Verdict verdict() const;
+  bool right() const;
+};
+
+/// Forks the kernel's ranks. `on_proved` is called with each report before anything runs.
+RunResult run_kernel(const KernelSource& source, const RunOptions& options,
+                     const std::function<void(const Report&)>& on_proved = {});
+/// Collective: the same on the ranks of a communicator, each of which gets the result.
+RunResult run_kernel(Communicator& communicator, const KernelSource& source, const RunOptions& options,
+                     const std::function<void(const Report&)>& on_proved = {});
+
+/// One line, without a newline.
+std::string describe(const Ran& ran, const KernelSource& source, const RunOptions& options);
+std::string run_json(const RunResult& result);
+
+}  // namespace interlock::testkit
