@@ -160,7 +160,7 @@ Statements OpTranslator::add_to_semaphore(const Site& site, int index, int rank,
 Statements OpTranslator::issue_dma(const Site& site) {
   const Region& destination = site.lane.writes(site.op)[0];
   const std::int64_t length = site.kernel.length(destination);
-  const Statements issued{announce(site.lane.rank, site.text)};
+  Statements issued{announce(site.lane.rank, site.text)};
   if (length == 0) return issued;
   const auto read_units = [&](std::int64_t n) { return add_to_semaphore(site, site.op.second, site.lane.rank, n); };
   const auto write_units = [&](std::int64_t n) { return add_to_semaphore(site, site.op.object, destination.rank, n); };

@@ -29,7 +29,7 @@ void for_each_reduction(Visit visit) {
       const auto type = static_cast<DataType>(t);
       const auto op = static_cast<ReduceOp>(o);
       if (op == ReduceOp::avg || (is_floating(type) && is_bitwise(op))) continue;
-      SCOPED_TRACE(testing::Message() << name_of(type) << " " << name_of(op));
+      SCOPED_TRACE(::testing::Message() << name_of(type) << " " << name_of(op));
       visit(type, op);
     }
   }
