@@ -106,9 +106,8 @@ def measure_memory(programs: Path) -> None:
         for mebibytes in (16, 256):
             interlock.measure(Job("all_reduce", mebibytes << 20))
             resident_kib = int(status.read_text().split("VmRSS:")[1].split()[0])
-            print(
-                f"A rank's memory beyond input and output, at {mebibytes} MiB: {resident_kib / 1024 - 2 * mebibytes:.0f} MiB"
-            )
+            extra = resident_kib / 1024 - 2 * mebibytes
+            print(f"A rank's memory beyond input and output, at {mebibytes} MiB: {extra:.0f} MiB")
 
 
 def main() -> int:

@@ -1,6 +1,7 @@
 #include "transport/rails/link.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "trace/recorder.hpp"
@@ -18,6 +19,7 @@ constexpr std::size_t kMaxWritePieces = 64;
 constexpr double kRateMemory = 0.95;
 /// A delivery that takes longer than this many times the usual says more about the peer than about the rail.
 constexpr double kMaxSlowdown = 16;
+constexpr double kWeightExponent = 1.1;
 
 }  // namespace
 
@@ -26,16 +28,20 @@ void RateMeter::on_delivery(std::size_t bytes, Clock::time_point queued, Clock::
   const auto amount = static_cast<double>(bytes);
   double busy_s = std::chrono::duration<double>(now - std::max(queued, last_delivery_)).count();
   if (bytes_per_second() > 0) busy_s = std::min(busy_s, kMaxSlowdown * amount / bytes_per_second());
-  bytes_ = bytes_ * kRateMemory + amount;
-  busy_s_ = busy_s_ * kRateMemory + busy_s;
+  set(bytes_ * kRateMemory + amount, busy_s_ * kRateMemory + busy_s);
   last_delivery_ = now;
 }
 
 void RateMeter::forgive(double at_most) {
   if (bytes_per_second() == 0 || bytes_per_second() >= at_most) return;
   // The old evidence also loses weight, so that the next delivery counts.
-  bytes_ /= 2;
-  busy_s_ = std::max(busy_s_ / 3, bytes_ / at_most);
+  set(bytes_ / 2, std::max(busy_s_ / 3, bytes_ / 2 / at_most));
+}
+
+void RateMeter::set(double bytes, double busy_s) {
+  bytes_ = bytes;
+  busy_s_ = busy_s;
+  weight_ = std::pow(bytes_per_second(), kWeightExponent);
 }
 
 void Link::queue(Frame frame, bool timed) {

@@ -29,12 +29,18 @@ class RateMeter {
  public:
   /// 0 until it is known.
   double bytes_per_second() const { return busy_s_ > 0 ? bytes_ / busy_s_ : 0; }
+  /// The rate, with slower rails marked down a little: too much on a slow rail keeps all the others waiting, while
+  /// too little costs only a part of its small share.
+  double weight() const { return weight_; }
   Clock::time_point last_delivery() const { return last_delivery_; }
   void on_delivery(std::size_t bytes, Clock::time_point queued, Clock::time_point now);
   /// Raises the estimate, so that a rail which seemed too slow to use is tried again.
   void forgive(double at_most);
 
  private:
+  void set(double bytes, double busy_s);
+
+  double weight_ = 0;
   double bytes_ = 0;
   double busy_s_ = 0;
   Clock::time_point last_delivery_{};

@@ -42,8 +42,7 @@ void Session::dispatch(Frame frame, bool divisible) {
   if (links_.empty()) return waiting_.push_back({std::move(frame), divisible});
   std::array<RailLoad, kMaxRails> storage;
   const std::span loads(storage.data(), links_.size());
-  for (std::size_t i = 0; i < loads.size(); ++i)
-    loads[i] = {links_[i]->meter().bytes_per_second(), links_[i]->backlog_bytes()};
+  for (std::size_t i = 0; i < loads.size(); ++i) loads[i] = {links_[i]->meter().weight(), links_[i]->backlog_bytes()};
 
   const auto send_on = [&](int rail, Frame piece, bool timed) {
     queue_credits(*links_[rail]);
