@@ -35,6 +35,10 @@ class CauseFinder {
   Node first() const { return conflict_.first.node; }
   Node second() const { return conflict_.second.node; }
   int rank(Node node) const { return model_.track(node).rank; }
+  int rank_reached(Node node) const {
+    const Op* op = model_.op(node);
+    return op != nullptr && op->write_count > 0 ? model_.lane(model_.track(node)).writes(*op)[0].rank : rank(node);
+  }
   bool is_semaphore(std::uint32_t counter) const { return model_.counters[counter].kind == CounterKind::semaphore; }
   std::string name(std::uint32_t counter) const { return counter_name(model_, model_.counters[counter]); }
 
@@ -83,21 +87,22 @@ class CauseFinder {
     const auto other = std::find_if(std::make_reverse_iterator(wait), nodes.rend(),
                                     [&](Node node) { return node != missing.node && gives_to(node, missing.counter); });
     if (wait == nodes.end() || other == nodes.rend()) return std::nullopt;
-    const bool dma = model_.act(*other).kind() == ActKind::dma;
     const int launch = model_.place(*other).launch;
     const bool later = launch > model_.place(*wait).launch;
-    const char* fix = "give each its own semaphore, or wait for all of them first";
-    if (later || model_.index(*other) == model_.index(missing.node)) {
-      fix = "keep that rank from running ahead, with a credit or a barrier, or use another semaphore";
-    }
-    return Cause{
-        fmt::format("the wait at {} can be satisfied by the {} of rank {} at {}{} instead of the {} of rank {} at "
-                    "{}, since both add to {}; {}",
-                    where(model_, *wait), dma ? "DMA" : "signal", rank(*other), where(model_, *other),
-                    later ? fmt::format(", from launch {},", launch + 1) : "",
-                    model_.act(missing.node).kind() == ActKind::dma ? "DMA" : "signal", rank(missing.node),
-                    where(model_, missing.node), name(missing.counter), fix),
-        *wait, *other};
+    const auto giver = [&](Node node) {
+      return fmt::format("{}{} at {}", model_.act(node).kind() == ActKind::dma ? "DMA" : "signal",
+                         rank(node) == rank(*wait) ? "" : fmt::format(" of rank {}", rank(node)),
+                         briefly_where(model_, node));
+    };
+    const bool same_line = giver(*other) == giver(missing.node);
+    const char* fix = later || same_line
+                          ? "hold the sender back with a credit or a barrier, or use one semaphore for each"
+                          : "give each its own semaphore, or wait for all of them first";
+    return Cause{fmt::format("the wait at {} can be satisfied by {} {}{} instead of the {}, since both add to {}; {}",
+                             briefly_where(model_, *wait), same_line ? "another" : "the", giver(*other),
+                             later ? fmt::format(", from launch {},", launch + 1) : "",
+                             same_line ? "one it is meant for" : giver(missing.node), name(missing.counter), fix),
+                 *wait, *other};
   }
 
   bool gives_to(Node node, std::uint32_t counter) const {
@@ -106,20 +111,22 @@ class CauseFinder {
     return gives;
   }
 
-  /// The second act's lane passes a semaphore that gets more than is taken from it.
+  /// The way to the second act passes a semaphore to which a rank concerned gives more than is taken.
   std::optional<Cause> surplus() const {
     const Trace& nodes = slice_.nodes();
     const auto wait = std::find_if(nodes.rbegin(), nodes.rend(), [&](Node node) {
       const Act& act = model_.act(node);
-      if (act.kind() != ActKind::need || rank(node) != rank(second()) || !is_semaphore(act.counter)) return false;
+      if (act.kind() != ActKind::need || !is_semaphore(act.counter)) return false;
       const Counter& counter = model_.counters[act.counter];
-      return counter.given > counter.consumed && rank(counter.last_give) == rank(first());
+      if (counter.given <= counter.consumed) return false;
+      const int giver = rank(counter.last_give);
+      return giver == rank(first()) || giver == rank_reached(first()) || giver == rank_reached(second());
     });
     if (wait == nodes.rend() || conflict_.kind != Conflict::Kind::race) return std::nullopt;
     return Cause{
         fmt::format("{} gets more than its waits take, so the wait at {} can pass on units meant for an earlier "
                     "one; a wait is missing or too short, or there is a signal too many",
-                    name(model_.act(*wait).counter), where(model_, *wait)),
+                    name(model_.act(*wait).counter), briefly_where(model_, *wait)),
         *wait};
   }
 
@@ -144,12 +151,12 @@ class CauseFinder {
                       name(gift.counter))};
     }
     if (model_.track_number(*wait) == model_.track_number(second())) {
-      return Cause{fmt::format("the DMA is awaited only later, at {}; wait for it before {}", where(model_, *wait),
-                               where(model_, second())),
+      return Cause{fmt::format("the DMA is awaited only later, at {}; wait for it before {}",
+                               briefly_where(model_, *wait), briefly_where(model_, second())),
                    *wait};
     }
     return Cause{fmt::format("the DMA is awaited at {}, but nothing makes {} wait for that; signal it after this wait",
-                             where(model_, *wait), actor(model_.program, model_.place(second()))),
+                             briefly_where(model_, *wait), actor(model_.program, model_.place(second()))),
                  *wait};
   }
 
@@ -164,8 +171,8 @@ class CauseFinder {
       if (act.kind() != ActKind::give || model_.counters[act.counter].rank != rank(second())) continue;
       if (slice_.needed(act.counter) == 0) continue;
       return Cause{fmt::format("the {} at {} lets {} go on before the access at {}; move it after that access",
-                               name_of(model_.op(node)->kind), where(model_, node),
-                               actor(model_.program, model_.place(second())), where(model_, first())),
+                               name_of(model_.op(node)->kind), briefly_where(model_, node),
+                               actor(model_.program, model_.place(second())), briefly_where(model_, first())),
                    node};
     }
     return std::nullopt;
@@ -190,13 +197,13 @@ class CauseFinder {
       return {fmt::format(
           "rank {} can start its next launch while rank {} is still in this one; send it a credit after {}, "
           "or alternate between two buffers",
-          to, from, where(model_, first()))};
+          to, from, briefly_where(model_, first()))};
     }
     if (from == to)
       return {
           "nothing orders these two lanes; make one wait for a flag or signal that the other gives after its access"};
     return {fmt::format("nothing makes rank {} wait for rank {} here; signal after {}, and wait for that before {}", to,
-                        from, where(model_, first()), where(model_, second()))};
+                        from, briefly_where(model_, first()), briefly_where(model_, second()))};
   }
 
   const Model& model_;

@@ -20,8 +20,9 @@ class Slice {
   const Trace& nodes() const { return nodes_; }
   /// The most that an act of the slice needs from a counter's slot.
   std::int64_t needed(std::size_t slot) const { return needed_[slot]; }
-  /// A short schedule: `featured`, and the last few of the other acts that order anything.
-  std::vector<Step> schedule(std::span<const Node> featured) const;
+  /// A short schedule: `featured`, and a few other acts that order anything, by preference the last that concern the
+  /// ranks of `concerned`. Either may hold kNever.
+  std::vector<Step> schedule(std::span<const Node> featured, std::span<const Node> concerned) const;
 
  private:
   const Model& model_;

@@ -102,7 +102,8 @@ void explain_conflict(const Model& model, const Memories& memories, const Trace&
   finding.cause = cause.text;
   if (cause.node != kNever) finding.cause_site = site_at(model, cause.node);
   finding.turns = turns_of(model, witness);
-  finding.schedule = slice.schedule(std::array{first, second, cause.node, cause.other});
+  const std::array featured{first, second, cause.node, cause.other};
+  finding.schedule = slice.schedule(featured, featured);
   for (Step& step : finding.schedule) {
     const bool boundary = step.site.place.lane == kNone;
     if (step.site.place == finding.sites[0].place && first != second) {

@@ -38,7 +38,7 @@ class DeadlockExplainer {
     finding.cause = cause.text;
     if (cause.node != kNever) finding.cause_site = site_at(model_, cause.node);
     finding.turns = turns_of(model_, trace);
-    finding.schedule = Slice(model_, trace, {}, shown).schedule({});
+    finding.schedule = Slice(model_, trace, {}, shown).schedule({}, shown);
   }
 
  private:
@@ -137,7 +137,7 @@ class DeadlockExplainer {
     });
     if (spare == model_.counters.end()) return {text, counter.last_give};
     return {fmt::format("{}: {} gets more than it needs, from {}", text, counter_name(model_, *spare),
-                        where(model_, spare->last_give)),
+                        briefly_where(model_, spare->last_give)),
             spare->last_give};
   }
 
@@ -163,7 +163,7 @@ class DeadlockExplainer {
     const Node next = helper(waits[0]);
     return {fmt::format("each wait needs something that comes only after the next one, such as the op at {}; move one "
                         "such op before its lane's wait",
-                        where(model_, next)),
+                        briefly_where(model_, next)),
             next};
   }
 

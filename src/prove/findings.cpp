@@ -42,7 +42,8 @@ Finding* Findings::open(FindingKind kind, std::initializer_list<Place> places, s
 }
 
 void Findings::move_to(Report& report) {
-  report.findings.insert(report.findings.end(), std::make_move_iterator(findings_.begin()), std::make_move_iterator(findings_.end()));
+  report.findings.insert(report.findings.end(), std::make_move_iterator(findings_.begin()),
+                         std::make_move_iterator(findings_.end()));
   std::stable_sort(report.findings.begin(), report.findings.end(),
                    [](const Finding& a, const Finding& b) { return a.kind < b.kind; });
   for (int kind = 0; kind < kKinds; ++kind) {
@@ -85,6 +86,11 @@ std::string where(const Model& model, Node node) {
   if (op == nullptr) return fmt::format("the {} of rank {}", model.is_entry(node) ? "entry" : "exit", track.rank);
   if (op->location == kNone) return fmt::format("op {} of rank {}", model.place(node).op, track.rank);
   return model.kernel(track.launch).where(model.lane(track), *op);
+}
+
+std::string briefly_where(const Model& model, Node node) {
+  const std::string place = where(model, node);
+  return place.substr(place.rfind('/') + 1);
 }
 
 std::string counter_name(const Model& model, const Counter& counter) {

@@ -40,6 +40,8 @@ Site site_at(std::span<const Kernel> program, const Place& place);
 Site site_at(const Model& model, Node node);
 /// "file:line", or the op's place in its lane.
 std::string where(const Model& model, Node node);
+/// The same without the file's folder.
+std::string briefly_where(const Model& model, Node node);
 /// Such as "'arrived' on rank 1" or "channel 0 from rank 2 to rank 1".
 std::string counter_name(const Model& model, const Counter& counter);
 void set_region(Finding& finding, const Kernel& kernel, const Region& region);

@@ -199,13 +199,13 @@ class Lowering {
 
 }  // namespace
 
-Model::Model(std::span<const Kernel> kernels, int launches)
+Model::Model(std::span<const Kernel> kernels, int launches, Contest contest)
     : program(kernels), ranks(kernels[0].ranks), rounds(launches) {
   lower(1);
   const bool balanced = std::all_of(counters.begin(), counters.end(), [](const Counter& counter) {
     return !counter.persistent || counter.given == counter.consumed;
   });
-  if (launches == 1 || (balanced && !contested)) return;
+  if (launches == 1 || (balanced && (!contested || contest == Contest::will_be_fixed))) return;
   rounds = 1;
   lower(launches);
 }

@@ -81,9 +81,11 @@ struct Counter {
 
 class Model {
  public:
+  enum class Contest : std::uint8_t { open, will_be_fixed };
+
   /// One period is the program once if that leaves every counter as it was, and all `launches` rounds of it otherwise.
-  /// Every peer, semaphore and flag must exist.
-  Model(std::span<const Kernel> program, int launches);
+  /// An open contest needs them all too. Every peer, semaphore and flag must exist.
+  Model(std::span<const Kernel> program, int launches, Contest contest = Contest::open);
 
   std::span<const Kernel> program;
   int ranks = 0;

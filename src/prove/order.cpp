@@ -158,9 +158,12 @@ std::vector<std::uint32_t> Order::list_watchers() {
     if (listed(model_.acts[node])) watchers_[ends[model_.acts[node].counter]++] = node;
   }
   for (std::size_t counter = 0; counter < model_.counters.size(); ++counter) {
-    if (!model_.counters[counter].shared) continue;
-    std::stable_sort(watchers_.begin() + starts[counter], watchers_.begin() + ends[counter],
-                     [&](Node a, Node b) { return model_.acts[a].amount < model_.acts[b].amount; });
+    const bool shared = model_.counters[counter].shared;
+    const auto sooner = [&](Node a, Node b) {
+      return shared ? model_.acts[a].amount < model_.acts[b].amount : times_[a] < times_[b];
+    };
+    const auto first = watchers_.begin() + starts[counter], end = watchers_.begin() + ends[counter];
+    if (!std::is_sorted(first, end, sooner)) std::stable_sort(first, end, sooner);
   }
   return starts;
 }

@@ -5,6 +5,7 @@
 #include "prove/explain.hpp"
 #include "prove/search.hpp"
 #include "prove/static_checks.hpp"
+#include "prove/turns.hpp"
 #include "prove/values.hpp"
 #include "support/error.hpp"
 
@@ -25,7 +26,7 @@ Report blank_report(std::span<const Kernel> program, const ProveOptions& options
     add_once(names, kernel.name);
     report.ops += kernel.op_count();
     if (kernel.collective) report.collective = kernel.collective->kind;
- if (kernel.dataflow && kernel.dataflow->checked) report.collective = kernel.dataflow->checked;
+    if (kernel.dataflow && kernel.dataflow->checked) report.collective = kernel.dataflow->checked;
     for (const std::string& assumption : kernel.assumptions) add_once(report.assumptions, assumption);
   }
   for (const std::string& name : names) report.kernel += (report.kernel.empty() ? "" : " + ") + name;
@@ -71,6 +72,12 @@ class Proof {
     work_.report("run", 0, 1);
     if (!check_operands(program_, findings_)) return;
     const Model model(program_, options_.launches);
+    const auto fixed = model.contested ? fix_turns(program_, options_.launches, work_) : std::nullopt;
+    decide(fixed ? fixed->model : model);
+    if (fixed && !fixed->any_launches) report_.covers_any_launches = false;
+  }
+
+  void decide(const Model& model) {
     report_.channel_depth = model.channel_depth;
     if (!run_greedily(model)) return;
     const Memories memories(model);
@@ -119,8 +126,10 @@ class Proof {
   }
 
   bool values_wanted(const Model& model) const {
-    const bool followed = std::any_of(program_.begin(), program_.end(), [](const Kernel& each) { return each.dataflow.has_value(); });
- return !followed && has_outputs(model) && !findings_.has(FindingKind::mismatch) && !findings_.has(FindingKind::out_of_bounds);
+    const bool followed =
+        std::any_of(program_.begin(), program_.end(), [](const Kernel& each) { return each.dataflow.has_value(); });
+    return !followed && has_outputs(model) && !findings_.has(FindingKind::mismatch) &&
+           !findings_.has(FindingKind::out_of_bounds);
   }
 
   void follow_values(const Model& model, const Memories& memories) {
@@ -180,7 +189,8 @@ class Proof {
     if (!report_.values_checked) return;
     if (notes_.assumed_sum)
       report_.assumptions.emplace_back("the operator is a sum, since the kernel accumulates into zeros");
-    if (std::none_of(program_.begin(), program_.end(), [](const Kernel& each) { return each.collective.has_value(); })) {
+    if (std::none_of(program_.begin(), program_.end(),
+                     [](const Kernel& each) { return each.collective.has_value(); })) {
       report_.assumptions.emplace_back("the front end followed the values rightly");
       return;
     }

@@ -43,26 +43,40 @@ Slice::Slice(const Model& model, const Trace& trace, Hold hold, std::span<const 
   std::reverse(nodes_.begin(), nodes_.end());
 }
 
-std::vector<Step> Slice::schedule(std::span<const Node> featured) const {
-  constexpr std::int64_t most = 12;
-  const auto is_featured = [&](Node node) {
-    return std::find(featured.begin(), featured.end(), node) != featured.end();
+std::vector<Step> Slice::schedule(std::span<const Node> featured, std::span<const Node> concerned) const {
+  constexpr int most = 10;
+  enum Weight { none, remote, near, vital };
+  const auto concerns = [&](int rank) {
+    return std::any_of(concerned.begin(), concerned.end(),
+                       [&](Node node) { return node != kNever && model_.track(node).rank == rank; });
   };
-  Trace shown;
-  std::copy_if(nodes_.begin(), nodes_.end(), std::back_inserter(shown), [&](Node node) {
-    if (is_featured(node)) return true;
-    if (model_.is_entry(node)) return model_.place(node).launch > 0;
-    return model_.act(node).kind() != ActKind::local && model_.op(node) != nullptr;
-  });
-  std::int64_t excess = std::ssize(shown) - most, skipped = 0;
-  std::vector<Step> steps;
-  for (const Node node : shown) {
-    if (excess > 0 && !is_featured(node)) {
-      --excess;
-      ++skipped;
-    } else {
-      steps.push_back({site_at(model_, node), std::exchange(skipped, 0)});
+  const auto weight = [&](Node node) {
+    if (std::find(featured.begin(), featured.end(), node) != featured.end()) return vital;
+    const Act& act = model_.act(node);
+    const bool orders = model_.is_entry(node) ? model_.place(node).launch > 0
+                                              : act.kind() != ActKind::local && model_.op(node) != nullptr;
+    if (!orders) return none;
+    return concerns(model_.track(node).rank) &&
+                   (act.counter == kNoCounter || concerns(model_.counters[act.counter].rank))
+               ? near
+               : remote;
+  };
+  std::vector<Weight> weights(nodes_.size());
+  std::transform(nodes_.begin(), nodes_.end(), weights.begin(), weight);
+  std::vector<bool> shown(nodes_.size());
+  int room = most;
+  for (const Weight wanted : {vital, near, remote}) {
+    // Other ranks' steps are shown all or not at all: a few of them would explain nothing.
+    if (wanted == remote && std::count(weights.begin(), weights.end(), remote) > room) break;
+    for (std::size_t at = nodes_.size(); at-- > 0 && room > 0;) {
+      if (weights[at] == wanted) shown[at] = true, --room;
     }
+  }
+  std::vector<Step> steps;
+  std::int64_t skipped = 0;
+  for (std::size_t at = 0; at < nodes_.size(); ++at) {
+    if (shown[at]) steps.push_back({site_at(model_, nodes_[at]), std::exchange(skipped, 0)});
+    if (!shown[at] && weights[at] != none) ++skipped;
   }
   return steps;
 }

@@ -9,7 +9,7 @@ Values::Values(const Model& model, const Memories& memories, Expressions& expres
       memories_(memories),
       expressions_(expressions),
       coarse_(coarse),
-      pieces_left_((1 << 24) + 16 * std::ssize(model.acts)),
+      pieces_left_((1 << 22) + 16 * std::ssize(model.acts) + std::min(2 * model.ranks * model.ranks, 1 << 25)),
       steps_left_(16 * pieces_left_),
       contents_(memories.count()),
       queues_(model.channel_depth > 0 ? model.counters.size() : 0) {
@@ -30,8 +30,10 @@ void Values::run(const Trace& trace, Work& work) {
   }
 }
 
-void Values::spend(std::int64_t& allowance) {
-  if (--allowance < 0) throw TooHard("memory breaks into too many pieces to follow their values");
+void Values::spend(std::int64_t& allowance, std::int64_t amount) {
+  if ((allowance -= amount) >= 0) return;
+  throw TooHard(
+      "memory breaks into too many pieces to follow their values; check the kernel with fewer rows or larger chunks");
 }
 
 Values::Contents& Values::contents(int launch, const Region& region) {
@@ -105,6 +107,7 @@ void Values::perform(Node node, const Op& op) {
   for (const Region& region : lane.writes(op)) write(track.launch, node, region);
   const std::uint32_t channel = act.kind() == ActKind::send ? act.counter : act.second;
   if (act.kind() == ActKind::dma || channel == kNoCounter) return;
+  spend(pieces_left_, std::ssize(result_));
   queues_[channel].pieces.insert(queues_[channel].pieces.end(), result_.begin(), result_.end());
 }
 
@@ -127,8 +130,9 @@ void Values::append(Payload& payload, const Piece& piece) {
       payload.back().length += piece.length;
       return;
     }
-    spend(pieces_left_);
   }
+  std::int64_t room = pieces_left_;
+  spend(room, std::ssize(payload));
   payload.push_back(piece);
 }
 
@@ -172,6 +176,7 @@ void Values::add(const Payload& other, bool typed) {
     const std::int64_t length = std::min(left->length - left_done, right->length - right_done);
     const Value a = left->at(left_done), b = right->at(right_done);
     if (!typed && (a.expr == ValueKind::zero || b.expr == ValueKind::zero)) assumed_sum_ = true;
+    spend(pieces_left_);
     append(combined_, {length, expressions_.add(a, b)});
     if ((left_done += length) == left->length) left_done = 0, ++left;
     if ((right_done += length) == right->length) right_done = 0, ++right;
@@ -190,10 +195,9 @@ void Values::write(int launch, Node node, const Region& region) {
       const std::int64_t length = std::min(run.end - run.begin, piece->length - done);
       const Value value = piece->at(done);
       spend(steps_left_);
-      pieces_left_ += static_cast<std::int64_t>(held.size());
+      const auto before = static_cast<std::int64_t>(held.size());
       held.assign({run.begin, run.begin + length}, {value.expr, node, value.index - run.begin});
-      pieces_left_ -= static_cast<std::int64_t>(held.size()) - 1;
-      spend(pieces_left_);
+      spend(pieces_left_, static_cast<std::int64_t>(held.size()) - before);
       run.begin += length;
       if ((done += length) == piece->length) done = 0, ++piece;
     }
@@ -204,6 +208,7 @@ void Values::receive(std::uint32_t channel, std::int64_t length) {
   Queue& queue = queues_[channel];
   for (; length > 0; length -= result_.back().length) result_.push_back(queue.pieces[queue.next++]);
   if (queue.next < queue.pieces.size()) return;
+  pieces_left_ += std::ssize(queue.pieces);
   queue.pieces.clear();
   queue.next = 0;
 }

@@ -67,7 +67,12 @@ class Values {
   template <class Visit>
   void for_each_run(int launch, const Region& region, Visit visit) {
     const Extent extent = Memories::extent(model_.kernel(launch), region);
-    if (!coarse_) return extent.for_each_row(visit);
+    if (!coarse_) {
+      // Refused at once, rather than after listing them.
+      std::int64_t room = pieces_left_;
+      if (!extent.box.empty()) spend(room, model_.kernel(launch).length(region) / extent.count);
+      return extent.for_each_row(visit);
+    }
     memories_.grid(memories_.memory(launch, region.buffer)).cells(extent, runs_);
     for (const Run run : runs_) visit(run);
   }
@@ -84,7 +89,7 @@ class Values {
   void write(int launch, Node node, const Region& region);
   void receive(std::uint32_t channel, std::int64_t length);
   void append(Payload& payload, const Piece& piece);
-  void spend(std::int64_t& allowance);
+  static void spend(std::int64_t& allowance, std::int64_t amount = 1);
 
   const Model& model_;
   const Memories& memories_;

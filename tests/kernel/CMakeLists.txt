@@ -1,0 +1,1 @@
+interlock_test(kernel USES kernel LINKS GTest::gmock)
