@@ -16,6 +16,22 @@ void add_missing_lines(std::vector<std::string>& lines, const std::vector<std::s
   }
 }
 
+/// Messages that nobody receives fill a channel some launches later. The deadlock then hides the leftover behind it.
+Report prove_to_the_root(const Program& program, ProveOptions options) {
+  Report report = prove(program, options);
+  const auto has = [&](FindingKind kind, int from_launch) {
+    return std::any_of(report.findings.begin(), report.findings.end(), [&](const Finding& finding) {
+      return finding.kind == kind && (finding.sites.empty() || finding.sites[0].place.launch >= from_launch);
+    });
+  };
+  if (!has(FindingKind::deadlock, static_cast<int>(program.size())) || has(FindingKind::leftover, 0)) return report;
+  options.launches = 1;
+  for (Finding& finding : prove(program, options).findings) {
+    if (finding.kind == FindingKind::leftover) report.findings.push_back(std::move(finding));
+  }
+  return report;
+}
+
 /// Keeps each kind of finding from the smallest call that shows it.
 class VariantMerger {
  public:
@@ -94,6 +110,7 @@ class VariantMerger {
     if (clean_bytes == 0 || &first == source_.to_check.data()) return;
     if (clean_bytes + 1 == first.sizes.min_bytes) {
       finding.above_bytes = clean_bytes;
+      finding.message += fmt::format(" (in calls above {})", format_size(clean_bytes));
     } else {
       finding.message += fmt::format(" (in a call of {}, but not in one of {})", format_size(first.sizes.min_bytes),
                                      format_size(clean_bytes));
@@ -112,7 +129,7 @@ CheckResult check(const KernelSource& source, const ProveOptions& options) {
   if (source.to_check.empty()) reject("{} stands for no program", source.name);
   VariantMerger merger(source);
   for (std::size_t variant = 0; variant < source.to_check.size(); ++variant) {
-    merger.add(variant, prove(source.to_check[variant].build(), options));
+    merger.add(variant, prove_to_the_root(source.to_check[variant].build(), options));
   }
   return merger.finish();
 }

@@ -63,6 +63,18 @@ echo '{"format": "interlock-kernel", "version": 1, "ranks": '$6', "semaphores": 
   EXPECT_THAT(outcome.out, Not(HasSubstr("chatter")));
 }
 
+TEST(CheckCommand, ShowsProgressOnlyOnATerminal) {
+  const TemporaryFolder folder;
+  const std::string slow = folder.write("python", "#!/bin/sh\nsleep 0.2\ncp \"$3\" \"$5\"\n");
+  ::chmod(slow.c_str(), 0700);
+  const std::string kernel = folder.write("k.py", example_text("push_all_reduce.json")) + ":k";
+  const std::string command = "'" + build_path("bin/interlock") + "' check '" + kernel + "'";
+  const Outcome on_terminal =
+      run_program({"INTERLOCK_PYTHON=" + slow, "TERM=xterm", "script", "-qec", command, "/dev/null"});
+  EXPECT_THAT(on_terminal.out, AllOf(HasSubstr("k.py:k, 2 ranks\r\x1b[K"), HasSubstr("proved")));
+  EXPECT_EQ(run_program({"INTERLOCK_PYTHON=" + slow, "sh", "-c", command}).err, "");
+}
+
 TEST(CheckCommand, BadUsageSaysWhatToDo) {
   const std::string file = example_path("push_all_reduce.json");
   const std::pair<std::vector<std::string>, std::string> cases[] = {

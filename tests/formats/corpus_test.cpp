@@ -100,10 +100,15 @@ TEST_F(Corpus, EveryProvedFileOfUpTo16RanksRunsAndMatchesTheReference) {
     for (const std::string& name : files_ending(suffix)) {
       const KernelSource source = source_named(name);
       if (source.ranks > 16 || check(source).report.verdict != Verdict::proved) continue;
-      // A prime number of elements in each of 16 blocks, which divides into no file's chunks.
-      const Outcome ran = run_interlock({"run", source.name, "--bytes", std::to_string(1031 * 16 * 4), "--json"});
+      // A prime number of elements in a block divides into no file's chunks. The larger takes several passes.
+      const int elements = source.format == Format::mscclpp && source.ranks == 2 ? 1'000'003 : 1031;
+      const Collective kind = source.collective.value_or(Collective::all_reduce);
+      const int blocks = std::max(input_blocks(kind, source.ranks), output_blocks(kind, source.ranks));
+      const Outcome ran =
+          run_interlock({"run", source.name, "--bytes", std::to_string(4 * elements * blocks), "--json"});
       EXPECT_EQ(ran.status, 0) << name << "\n" << ran.out << ran.err;
-      if (source.collective) EXPECT_THAT(ran.out, HasSubstr("\"wrong\":0")) << name;
+      if (!source.collective) continue;
+      EXPECT_THAT(ran.out, HasSubstr("\"wrong\": 0")) << name;
     }
   }
 }

@@ -78,7 +78,7 @@ TEST(KernelJson, EveryBuiltInReadsBackTheSame) {
       const KernelSource read = parse_kernel_file(text, "file");
       EXPECT_EQ(read.collective, algorithm.collective) << algorithm.name;
       EXPECT_TRUE(to_kernel_json(read.to_run.at(0).build()) == text) << algorithm.name;
-      if (algorithm.collective) EXPECT_EQ(read.to_run[0].in_place, variant.in_place) << algorithm.name;
+      EXPECT_EQ(algorithm.collective && read.to_run[0].in_place, variant.in_place) << algorithm.name;
     }
   }
 }

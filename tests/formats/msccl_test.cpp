@@ -54,6 +54,7 @@ std::optional<std::uint64_t> threshold_of(const std::string& text, const ReadOpt
 TEST(Msccl, ADeadlockComesWithTheSizeFromWhichItHappens) {
   const std::string swap = example_text("swap_all_gather.xml");
   EXPECT_EQ(threshold_of(swap), 8 * kMiB);
+  EXPECT_THAT(check_text(swap).findings.at(0).message, HasSubstr("in calls above 8 MiB"));
   EXPECT_EQ(threshold_of(swap_with(R"(inplace="1" minBytes="9000000")")), std::nullopt);
   EXPECT_EQ(outcome_of(edited(swap, "Simple", "LL")), "proved");
   EXPECT_EQ(prove(parse_kernel_file(swap, "file").to_run.at(0).build()).verdict, Verdict::proved);
@@ -173,6 +174,10 @@ TEST(Msccl, PlacesThatDoNotExistAreFindingsButFillerIsNot) {
         block(0, step("s", "i0", "o0")) + block(1, step("s", "i0", "o0"))}) {
     EXPECT_THAT(outcome_of(pair(sender)), HasSubstr("out_of_bounds")) << sender;
   }
+}
+
+TEST(Msccl, AMessageNobodyTakesIsALeftoverBeforeItIsADeadlock) {
+  EXPECT_EQ(outcome_of(algo("custom", 1, {block(0, step("s", "i0", "o0"), 1), ""})), "deadlock leftover");
 }
 
 TEST(Msccl, TwoBlocksOnOneConnectionRace) {

@@ -16,6 +16,7 @@ namespace interlock::formats {
 
 inline constexpr std::size_t kMaxJsonDepth = 64;
 inline constexpr std::size_t kMaxJsonValues = std::size_t{1} << 25;
+inline constexpr std::size_t kMaxJsonStrings = std::size_t{1} << 22;  ///< Different ones.
 
 class JsonValue;
 

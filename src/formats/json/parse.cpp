@@ -101,6 +101,9 @@ class JsonDocument::Parser {
   std::uint32_t intern(const std::string& text) {
     if (const auto known = interned_.find(text); known != interned_.end()) return known->second;
     const auto index = static_cast<std::uint32_t>(document_.strings_.size());
+    if (index == kMaxJsonStrings) {
+      reject_at(document_.path_, line(), "the file holds more than the limit of {} different strings", kMaxJsonStrings);
+    }
     interned_.emplace(document_.strings_.emplace_back(text), index);
     return index;
   }

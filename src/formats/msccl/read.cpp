@@ -100,10 +100,8 @@ SizeRange declared_sizes(const Algorithm& algorithm, bool first_dialect, Remarks
   SizeRange sizes{.min_bytes = static_cast<std::uint64_t>(algorithm.min_bytes.value_or(0))};
   if (!algorithm.max_bytes) {
     sizes.max_bytes = kDefaultMaxBytes - 1;
-  } else if (*algorithm.max_bytes >= static_cast<std::int64_t>(kUnboundedBytes)) {
-    return sizes;
-  } else if (*algorithm.max_bytes > 0) {
-    sizes.max_bytes = *algorithm.max_bytes - (first_dialect ? 1 : 0);
+  } else if (const auto bound = static_cast<std::uint64_t>(*algorithm.max_bytes); bound > 0) {
+    if (bound < kUnboundedBytes) sizes.max_bytes = bound - (first_dialect ? 1 : 0);
   } else if (first_dialect) {
     remarks.add(algorithm.line, "MSCCL selects a file with maxBytes=\"0\" for no call; it is taken as unbounded");
   }

@@ -91,7 +91,10 @@ class PortOrderer {
 
   bool pass_barrier(int block, const Operation& barrier) {
     const std::set<int>& members = users_[{barrier.kind, barrier.ids[0]}];
-    if (barrier.barrier_blocks != std::ssize(members)) return ++next_[block], true;
+    if (barrier.barrier_blocks != std::ssize(members)) {
+      ++next_[block];
+      return true;
+    }
     KnownRequests together;
     for (const int member : members) {
       const Operation* there = current(member);

@@ -55,11 +55,12 @@ std::set<std::int64_t> telling_sizes(const Plan& plan, const SizeTraits& traits,
   const auto add_edge = [&](std::int64_t chunk_bytes) {
     units.insert({chunk_bytes / plan.alignment_bytes, chunk_bytes / plan.alignment_bytes + 1});
   };
+  std::size_t head_starts_tried = 0;
   for (const auto& [unit_bytes, chunks] : traits.pipelines) {
     const auto first = static_cast<std::int64_t>(ceil_div(least * plan.alignment_bytes * chunks, unit_bytes));
     for (std::int64_t more = 0; more < 4; ++more) add_edge((first + more) * unit_bytes / chunks);
     for (const std::int64_t head_start : traits.head_starts) {
-      if (head_start == 0 || head_start > kLargestCount || units.size() > 4 * kMostSizes) continue;
+      if (head_start > kLargestCount || ++head_starts_tried > 4 * kMostSizes) break;
       for (const std::int64_t iterations : {head_start, head_start + 1}) add_edge(iterations * unit_bytes / chunks);
     }
   }
