@@ -25,7 +25,7 @@ inline constexpr std::int64_t kMaxTasks = 1 << 20;  ///< On all ranks together.
 
 /// A matmul task makes m x n of the result, in steps of k. Zero takes the whole dimension.
 struct MatrixTiles {
-  std::int64_t m = 256, k = 0, n = 256;
+  std::int64_t m = 256, k = 0, n = 512;
 };
 
 class Tensor;

@@ -10,6 +10,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "endpoint.hpp"
 #include "interlock/tile_runner.hpp"
 #include "support/error.hpp"
 
@@ -148,6 +149,7 @@ void run_tile_program(tile::Runner& runner, const std::vector<TileArray>& given,
 }  // namespace
 
 void bind_tile(nb::module_& module) {
+  using communicating::Endpoint;
   bind_tile_index(module);
   bind_tile_tensor(module);
   bind_tile_program(module);
@@ -155,7 +157,12 @@ void bind_tile(nb::module_& module) {
   module.def("operator_name", [](std::string_view op) { return name_of(parse_reduce_op(op)); });
   nb::class_<tile::Runner>(module, "Runner")
       .def(nb::init<tile::Program>())
-      .def(nb::init<tile::Program, Communicator&>())
+      .def("__init__", [](tile::Runner* self, const tile::Program& program,
+                          Endpoint& endpoint) { new (self) tile::Runner(program, *endpoint.open()); })
+      .def("run_on",
+           [](tile::Runner& runner, Endpoint& endpoint, const std::vector<TileArray>& arrays, int threads) {
+             endpoint.use([&](Communicator&) { run_tile_program(runner, arrays, threads); });
+           })
       .def("run", run_tile_program, nb::call_guard<nb::gil_scoped_release>())
       .def("lowerings", &tile::Runner::lowerings);
 }

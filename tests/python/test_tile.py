@@ -122,6 +122,22 @@ def test_arrays_with_gaps_are_read_and_written():
         np.testing.assert_array_equal(whole, expected)
 
 
+def test_loops_may_reuse_names_and_nest():
+    @tile.jit
+    def fill(x):
+        for i in tile.loop(2):
+            row = x[i]
+            row[:] = 1
+        for i in tile.loop(1, 3):
+            row = x[i]
+            for j in tile.loop(i):
+                row[j : j + 1] += 2
+
+    x = np.zeros((3, 3), np.int32)
+    fill(x)
+    assert x.tolist() == [[1, 1, 1], [3, 1, 1], [2, 2, 0]]
+
+
 def wrong_shapes(x):
     return x + x[:, 1:]  # here
 
@@ -151,6 +167,13 @@ def rebinds_in_a_loop(x):
         x[i] = total
 
 
+def counts_in_a_loop(x):
+    row = 0
+    for _ in tile.loop(3):  # here
+        x[row] = 1
+        row = row + 1
+
+
 def breaks_out(x):
     for _ in tile.loop(3):  # here
         break
@@ -169,6 +192,7 @@ def captures_an_array(x):
         (branches_on_a_size, "tile.when for if"),
         (reads_past_the_end, "index 4 is outside dimension 0"),
         (rebinds_in_a_loop, "'total' is read and then replaced"),
+        (counts_in_a_loop, "'row' is read and then replaced"),
         (breaks_out, "left early"),
         (captures_an_array, "pass arrays as the function's arguments"),
     ],
@@ -226,7 +250,7 @@ def communicate(unique_id, rank):
 
 
 def test_programs_communicate():
-    unique_id = interlock.UniqueId.create_local()
+    unique_id = interlock.unique_id(local=True)
     ranks = [multiprocessing.get_context("fork").Process(target=communicate, args=(unique_id, r)) for r in range(3)]
     for rank in ranks:
         rank.daemon = True

@@ -107,7 +107,7 @@ def fused_rank(unique_id, rank, folder):
 
 
 def test_perfettos_trace_processor_reads_all_of_it(tmp_path):
-    unique_id, fork = interlock.UniqueId.create_local(), multiprocessing.get_context("fork")
+    unique_id, fork = interlock.unique_id(local=True), multiprocessing.get_context("fork")
     ranks = [fork.Process(target=fused_rank, args=(unique_id, rank, tmp_path), daemon=True) for rank in range(2)]
     for rank in ranks:
         rank.start()

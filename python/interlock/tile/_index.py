@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeAlias
 
 from interlock._core import tile as native
-from interlock.tile._recording import current, refuse
+from interlock.tile._recording import refuse
 
 Number: TypeAlias = "int | Index"
 _Operation: TypeAlias = Callable[[native.Index, native.Index], native.Index]
@@ -73,8 +73,6 @@ class Index:
 
 def to_native(number: Any) -> native.Index:
     if isinstance(number, Index):
-        if recording := current.get():
-            recording.uses.append(number)
         return number._native
     return native.Index(whole_number(number))
 

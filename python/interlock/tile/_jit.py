@@ -16,6 +16,7 @@ from typing import Any, overload
 from interlock import trace as tracing
 from interlock._core import tile as native
 from interlock._core.kernel import Kernel
+from interlock.communicator import Communicator
 from interlock.tile import _arrays
 from interlock.tile._index import whole_number
 from interlock.tile._recording import Recording, current, refuse, type_name, user_frame
@@ -46,25 +47,29 @@ class _Recorded:
     def __init__(self, program: native.Program, returns_tuple: bool) -> None:
         self.program = program
         self.returns_tuple = returns_tuple
+        self.lowerings = 0
         self._local: dict[int, tuple[native.Runner, threading.Lock]] = {}
-        self._joined: weakref.WeakKeyDictionary[Any, native.Runner] = weakref.WeakKeyDictionary()
+        self._joined: weakref.WeakKeyDictionary[Communicator, native.Runner] = weakref.WeakKeyDictionary()
 
-    def run(self, communicator: Any, arrays: list[tuple[int, Sequence[int], str]], threads: int) -> int:
-        """Returns how many times it had to unroll the program."""
-        lock: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
+    def run(
+        self, communicator: Communicator | None, arrays: list[tuple[int, Sequence[int], str]], threads: int
+    ) -> None:
         if communicator is None:
             # A forked child cannot use its parent's runner.
             if os.getpid() not in self._local:
                 self._local[os.getpid()] = native.Runner(self.program), threading.Lock()
             runner, lock = self._local[os.getpid()]
-        else:
-            if communicator not in self._joined:
-                self._joined[communicator] = native.Runner(self.program, communicator._native)
-            runner = self._joined[communicator]
-        with lock:
-            before = runner.lowerings()
-            runner.run(arrays, threads)
-            return runner.lowerings() - before
+            with lock:
+                before = runner.lowerings()
+                runner.run(arrays, threads)
+                self.lowerings += runner.lowerings() - before
+            return
+        if communicator not in self._joined:
+            self._joined[communicator] = native.Runner(self.program, communicator._endpoint)
+        runner = self._joined[communicator]
+        before = runner.lowerings()
+        runner.run_on(communicator._endpoint, arrays, threads)
+        self.lowerings += runner.lowerings() - before
 
 
 class Function:
@@ -85,19 +90,29 @@ class Function:
         self._signature = inspect.signature(function)
         self._specs = specs_of(inspect.unwrap(function), user_frame().f_locals, self._line)
         self._recorded: dict[Hashable, _Recorded] = {}
-        self.traces = 0
-        """How many times the function has been recorded."""
-        self.lowerings = 0
-        """How many times it has been unrolled and proved."""
         for name, parameter in self._signature.parameters.items():
             if name in _CALL_OPTIONS:
                 refuse(f"a call takes '{name}' as an option; give the parameter another name", self._line)
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 refuse(f"a tile program names each of its parameters, so it cannot take '{parameter}'", self._line)
 
-    def __call__(self, *args: Any, communicator: Any = None, threads: int | None = None, **kwargs: Any) -> Any:
+    @property
+    def traces(self) -> int:
+        """How many times the function has been recorded."""
+        return len(self._recorded)
+
+    @property
+    def lowerings(self) -> int:
+        """How many times calls have unrolled and proved it."""
+        return sum(recorded.lowerings for recorded in self._recorded.values())
+
+    def __call__(
+        self, *args: Any, communicator: Communicator | None = None, threads: int | None = None, **kwargs: Any
+    ) -> Any:
         if current.get() is not None:
             return self._function(*args, **kwargs)
+        if not isinstance(communicator, Communicator | None):
+            refuse(f"communicator must be an interlock.Communicator, not a {type(communicator).__name__}")
         recorded, given = self._prepare(args, kwargs)
         ranks = 1 if communicator is None else communicator.size
         parameters = recorded.program.parameters(ranks, [tuple(array.shape) for array in given.values()])
@@ -114,11 +129,14 @@ class Function:
         with (
             tracing._recording_call(options.trace, options.trace_format) if options.trace else contextlib.nullcontext()
         ):
-            self.lowerings += recorded.run(communicator, arrays, count)
+            recorded.run(communicator, arrays, count)
         for name, array in given.items():
             if written[name]:
                 _arrays.finish_writing(array, memory[name])
         return tuple(results) if recorded.returns_tuple else next(iter(results), None)
+
+    def __reduce__(self) -> str:
+        return self._function.__qualname__
 
     def lower(self, *args: Any, ranks: int = 1, **kwargs: Any) -> Kernel:
         """The kernel that a call with these arguments would run on `ranks` ranks, to prove or export."""
@@ -166,7 +184,6 @@ class Function:
                 program.output(f"result.{number}", value.shape(), value.type(), self._line).assign(value, self._line)
         finally:
             current.reset(token)
-        self.traces += 1
         return _Recorded(program, several)
 
 

@@ -20,8 +20,6 @@ class Recording:
     program: native.Program
     made: int = 0
     """Counts scratch tensors and semaphores, to name them."""
-    uses: list[object] = dataclasses.field(default_factory=list)
-    """Every tensor and index used so far, in order."""
 
 
 current: contextvars.ContextVar[Recording | None] = contextvars.ContextVar("tile_recording", default=None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
+from interlock.tile._carried import carried_variable
 from interlock.tile._index import Index, Number, to_native, to_native_shape, whole_number
 from interlock.tile._recording import recording, refuse, type_name, user_frame, user_line
 from interlock.tile._tensor import Tensor, operand
@@ -34,22 +35,16 @@ def loop(begin: Number, end: Number | None = None, step: Number = 1) -> Iterator
         begin, end = 0, begin
     state, frame, line = recording(), user_frame(), user_line()
     variable = Index(state.program.begin_loop(to_native(begin), to_native(end), to_native(step), line))
-    before, first_use = dict(frame.f_locals), len(state.uses)
+    before = dict(frame.f_locals)
     yield variable
-    used = {id(value) for value in state.uses[first_use:]}
-    for name, value in frame.f_locals.items():
-        if name in before and value is not before[name] and _is_carried(before[name], value, used):
-            refuse(
-                f"'{name}' is read and then replaced in this loop, but the body is recorded once, so no round would "
-                f"see the last one's value; assign in place (`{name}[:] = ...` or `{name} += ...` on a tensor), "
-                "or work it out from the loop's variable",
-                line,
-            )
+    if name := carried_variable(frame, before):
+        refuse(
+            f"'{name}' is read and then replaced in this loop, but the body is recorded once, so no round would see "
+            f"the last one's value; assign to a tensor in place (`{name}[:] = ...` or `{name} += ...`), and work a "
+            "number out from the loop's variable",
+            line,
+        )
     state.program.end_loop(variable._native, line)
-
-
-def _is_carried(old: object, new: object, used: set[int]) -> bool:
-    return isinstance(old, Tensor | Index) and isinstance(new, Tensor | Index) and id(old) in used
 
 
 @contextlib.contextmanager

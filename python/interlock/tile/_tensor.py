@@ -9,7 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 
 from interlock._core import tile as native
 from interlock.errors import InvalidArgumentError
-from interlock.tile._index import Number, from_native, to_native, to_native_shape
+from interlock.tile._index import Index, Number, from_native, to_native, to_native_shape
 from interlock.tile._recording import recording, refuse, type_name, user_line
 from interlock.tile._signature import Spec
 
@@ -73,6 +73,9 @@ class Tensor:
 
     def __neg__(self) -> Tensor:
         return self * -1
+
+    def __truediv__(self, other: object) -> NoReturn:
+        refuse("tile programs do not divide tensors; multiply by the reciprocal")
 
     def __matmul__(self, other: Tensor | Transposed) -> Tensor:
         return matmul(self, other)
@@ -141,9 +144,11 @@ def _bounds(item: Any, extent: native.Index) -> tuple[native.Index, native.Index
 def tensor(value: object) -> native.Tensor:
     if isinstance(value, Transposed):
         refuse("a transposed tensor can only be an operand of a matmul")
+    if isinstance(value, Index):
+        refuse(f"{value!r} is an index, not an element; to compute with it, pass it in an array")
     if not isinstance(value, Tensor):
         refuse(f"a tile program cannot use this {type(value).__name__}; pass arrays as the function's arguments")
-    recording().uses.append(value)
+    recording()  # A tensor that has outlived its function must not add to the program.
     return value._native
 
 

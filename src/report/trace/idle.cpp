@@ -71,6 +71,10 @@ void note_peer_waits(TraceRun& run) {
 }
 
 void find_ready_times(TraceRun& run) {
+  for (TraceRun::Launch& launch : run.launches) {
+    std::sort(launch.waits.begin(), launch.waits.end(),
+              [&](int a, int b) { return run.waits[a].end < run.waits[b].end; });
+  }
   std::vector<int> order(run.spans.size());
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return run.spans[a].begin < run.spans[b].begin; });
@@ -78,10 +82,9 @@ void find_ready_times(TraceRun& run) {
     TraceRun::Span& span = run.spans[index];
     TraceRun::Launch& launch = run.launches[span.launch];
     span.ready = launch.begin;
-    for (const int wait : launch.waits) {
-      if (run.waits[wait].lane == nullptr && run.waits[wait].end <= span.begin)
-        offer_peer_wait(span, run.waits[wait].end, wait);
-    }
+    const auto later = std::partition_point(launch.waits.begin(), launch.waits.end(),
+                                            [&](int wait) { return run.waits[wait].end <= span.begin; });
+    if (later != launch.waits.begin()) offer_peer_wait(span, run.waits[later[-1]].end, later[-1]);
     if (span.predecessor != TraceRun::kNothing) {
       const TraceRun::Span& before = run.spans[span.predecessor];
       span.ready = std::max(span.ready, before.end);

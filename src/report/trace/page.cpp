@@ -15,6 +15,7 @@ namespace {
 
 // More would slow a browser down, so the page shows the end of a longer trace.
 constexpr std::size_t kMostDrawn = 20000;
+constexpr std::int64_t kLongestInMicrosecondsNs = 5'000'000;
 
 enum class Sort : std::uint8_t {
   launch,
@@ -68,7 +69,10 @@ class TraceDrawing {
  public:
   explicit TraceDrawing(const TraceRun& run) : run_(run), from_(first_drawn_time(run)) {
     figure_.categories = trace_categories();
-    figure_.time_unit = "µs";
+    const auto is_late = [&](const TraceRun::Launch& launch) { return launch.end - from_ > kLongestInMicrosecondsNs; };
+    const bool is_long = std::any_of(run.launches.begin(), run.launches.end(), is_late);
+    unit_ns_ = is_long ? 1e6 : 1e3;
+    figure_.time_unit = is_long ? "ms" : "µs";
     figure_.lane_pixels = 26;
     const std::vector<int> path = critical_path(run);
     critical_.insert(path.begin(), path.end());
@@ -97,8 +101,8 @@ class TraceDrawing {
     if (time.end < from_) return TraceRun::kNothing;
     const int lane = lanes_.try_emplace(key, static_cast<int>(lanes_.size())).first->second;
     figure_.boxes.push_back({lane,
-                             static_cast<double>(std::max(time.begin, from_) - from_) / 1000,
-                             static_cast<double>(time.end - from_) / 1000,
+                             static_cast<double>(std::max(time.begin, from_) - from_) / unit_ns_,
+                             static_cast<double>(time.end - from_) / unit_ns_,
                              static_cast<int>(sort),
                              label,
                              {},
@@ -152,6 +156,7 @@ class TraceDrawing {
 
   const TraceRun& run_;
   std::int64_t from_;
+  double unit_ns_ = 1;
   Swimlanes figure_;
   std::map<LaneKey, int> lanes_;
   std::vector<int> span_boxes_;
