@@ -61,7 +61,9 @@ def all_reduce(groups: Groups) -> None:
         dist.all_reduce(tensor)
         assert tensor.eq(2).all()
         tensor.zero_()
-        results.append(in_turns({name: partial(dist.all_reduce, tensor, group=group) for name, group in groups.items()}))
+        results.append(
+            in_turns({name: partial(dist.all_reduce, tensor, group=group) for name, group in groups.items()})
+        )
     rows = {
         "": map(size_text, SIZES),
         "gloo": (time_text(gloo * 1e6) for gloo, _, _ in results),
@@ -73,7 +75,8 @@ def all_reduce(groups: Groups) -> None:
         say(label.ljust(10) + "".join(cell.rjust(9) for cell in cells))
     for limit, target in ((SMALL_BYTES, 30), (SIZES[-1], 3)):
         least = min(result[2] for size, result in zip(SIZES, results, strict=True) if size <= limit)
-        say(f"up to {size_text(limit)}: at least {least:.1f}x (target {target}x: {'met' if least >= target else 'MISSED'})")
+        verdict = "met" if least >= target else "MISSED"
+        say(f"up to {size_text(limit)}: at least {least:.1f}x (target {target}x: {verdict})")
 
 
 def ddp(groups: Groups, place: str = "on one host") -> None:
@@ -92,7 +95,9 @@ def ddp(groups: Groups, place: str = "on one host") -> None:
         return step
 
     gloo, ours, ratio = in_turns({name: stepper(group) for name, group in groups.items()})
-    say(f"DDP step, 16 MiB of gradients, {place}: gloo {gloo * 1e3:.1f} ms, interlock {ours * 1e3:.1f} ms, {ratio:.2f}x")
+    say(
+        f"DDP step, 16 MiB of gradients, {place}: gloo {gloo * 1e3:.1f} ms, interlock {ours * 1e3:.1f} ms, {ratio:.2f}x"
+    )
 
 
 def tokens(groups: Groups, model: Any) -> None:
@@ -107,7 +112,7 @@ def tokens(groups: Groups, model: Any) -> None:
         assert generate(model, prompt, count) == expected
 
     gloo, ours, ratio = in_turns({name: partial(write, group) for name, group in groups.items()}, rounds=3)
-    say(f"distilgpt2 tensor-parallel, tokens a second: gloo {count / gloo:.1f}, interlock {count / ours:.1f}, {ratio:.2f}x")
+    say(f"distilgpt2, tokens a second: gloo {count / gloo:.1f}, interlock {count / ours:.1f}, {ratio:.2f}x")
 
 
 def run_rank(rank: int, part: Callable[[Groups], None], folder: str, hosts: str | None) -> None:

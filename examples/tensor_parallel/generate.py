@@ -72,12 +72,9 @@ def shard(model: Any) -> Any:
 
 @torch.inference_mode()
 def generate(model: Any, prompt: torch.Tensor, count: int) -> list[int]:
-    tokens, latest, cache = [], prompt, None
-    for _ in range(count):
-        output = model(latest, past_key_values=cache, use_cache=True)
-        latest, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
-        tokens.append(int(latest))
-    return tokens
+    lengths = {"min_new_tokens": count, "max_new_tokens": count}
+    output = model.generate(prompt, attention_mask=torch.ones_like(prompt), do_sample=False, pad_token_id=0, **lengths)
+    return output[0, -count:].tolist()
 
 
 def main() -> None:

@@ -122,7 +122,7 @@ class Calls(Generic[_Result]):
 
     def exchange(self, *transfers: Send | Recv) -> _Result:
         """Sends and receives that all advance together."""
-        group = [(isinstance(transfer, Send), *transfer) for transfer in transfers]
+        group = [(isinstance(each, Send), each.array, each.peer, each.tag) for each in transfers]
         return cast(_Result, self._endpoint.transfer(group, self._blocking))
 
     def send(self, array: object, peer: int, *, tag: int = 0) -> _Result:

@@ -183,13 +183,12 @@ bool alltoallv(const void* send, Integers send_counts, Integers send_offsets, MP
   if (twin == nullptr) return false;
   const bool in_place = send == MPI_IN_PLACE;
   UnevenBytes sent, received;
-  // One buffer for both sides is no MPI_IN_PLACE: their blocks lie apart, and only MPI knows what to make of that.
-  const bool plain = recv != MPI_IN_PLACE && (send != recv || recv == nullptr) &&
-                     received.read(twin->size(), recv_counts, recv_offsets, recv_type) &&
+  const bool plain = recv != MPI_IN_PLACE && received.read(twin->size(), recv_counts, recv_offsets, recv_type) &&
                      (in_place || sent.read(twin->size(), send_counts, send_offsets, send_type));
   if (!on_every_rank(*twin, plain)) return false;
   const UnevenBytes& input = in_place ? received : sent;
-  twin->run(UnevenAllToAll{in_place ? recv : send, input.counts, input.offsets, recv, received.counts, received.offsets});
+  twin->run(
+      UnevenAllToAll{in_place ? recv : send, input.counts, input.offsets, recv, received.counts, received.offsets});
   return true;
 }
 

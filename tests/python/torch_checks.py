@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import torch._dynamo  # DDP would import it in each rank.
 import torch.distributed as dist
 from ranks import DEADLINE_S, on_ranks
 from torch import nn
@@ -117,7 +118,7 @@ def beyond_gloo(rank, ranks):
         assert_close((values, part, mine), (expected, expected[rank], inputs[rank]))
 
     lazy = torch.full((2,), 1j).conj()
-    dist.group.WORLD.allreduce([lazy]).wait()
+    interlock.torch.all_reduce(lazy)
     assert lazy.tolist() == [-1j * ranks] * 2
     parts = [torch.empty(peer, 2) for peer in range(ranks)]
     dist.all_gather(parts, torch.full((rank, 2), float(rank)))
@@ -302,13 +303,36 @@ def tensor_parallel_example(rank, ranks):
     from transformers import GPT2Config, GPT2LMHeadModel
 
     torch.manual_seed(0)
-    config = GPT2Config(vocab_size=101, n_positions=32, n_embd=32, n_layer=2, n_head=4, initializer_range=0.5)
+    sizes = {"vocab_size": 101, "n_positions": 32, "n_embd": 32, "n_layer": 2, "n_head": 4}
+    config = GPT2Config(**sizes, initializer_range=0.5, tie_word_embeddings=False, bos_token_id=0, eos_token_id=0)
     model, prompt = GPT2LMHeadModel(config).eval(), torch.tensor([[1, 2, 3]])
     for name, weight in model.named_parameters():
-        weight.data += torch.randn_like(weight) * name.endswith("bias")
+        weight.data += torch.randn_like(weight) * 0.1 * name.endswith("bias")
     expected = generate(model, prompt, 12)
     assert len(set(expected)) > 3
     assert generate(shard(model), prompt, 12) == expected
+
+
+@check(2)
+def tools_that_watch_the_dispatcher(rank, ranks):
+    from torch.distributed.tensor.debug import CommDebugMode
+
+    values = torch.ones(2)
+    with CommDebugMode() as seen:
+        dist.all_reduce(values)
+        dist.broadcast(values, 0)
+    assert seen.get_total_counts() == 2
+    dist.group.WORLD.allreduce(values).wait()
+    dist.group.WORLD.broadcast(values, 1).wait()
+    dist.group.WORLD.barrier().wait()
+
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def compiled(tensor):
+        doubled = tensor * 2
+        dist.all_reduce(doubled)
+        return doubled + 1
+
+    assert compiled(values).tolist() == [17, 17]
 
 
 @check(2)

@@ -1,5 +1,6 @@
 """The methods of a torch.distributed backend."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -60,6 +61,7 @@ class Collectives:
         self._ranks = communicator.size
         self._calls = 0
         self._staged: deque[Work] = deque()  # Collectives whose results are not yet in the caller's tensors.
+        self._staged_lock = threading.Lock()
         self._batch: list[Work] | None = None
 
     def _issue(self, start: Callable[[bool], Request | None], opts: Options) -> Request | None:
@@ -92,8 +94,6 @@ class Collectives:
         self, input: Tensor, sent: Sequence[int], output: Tensor, received: Sequence[int], opts: Options, *, same: bool
     ) -> Request | None:
         """With `same`, every rank is sent the input's one block."""
-        if _tensors.overlap(input, output):
-            input = input.detach().clone()
         sent, received = ([count * _tensors.units(input) for count in counts] for counts in (sent, received))
         offsets = [0] * self._ranks if same else _starts(sent)
         start = partial(self.endpoint.uneven, array(input), sent, offsets, array(output), received, _starts(received))
@@ -101,8 +101,10 @@ class Collectives:
 
     def _work(self, name: str, request: Request | None, tensors: Tensors, after: Sequence[Step] = ()) -> Work:
         work = Work(f"{name} on rank {self._rank}", (request,), tensors, after)
-        while self._staged and self._staged[0].is_completed():
-            self._staged.popleft()
+        if self._staged:
+            with self._staged_lock:
+                while self._staged and self._staged[0].is_completed():
+                    self._staged.popleft()
         if request is None:
             work.wait()
         elif after:

@@ -1,7 +1,9 @@
 """The classes that PyTorch holds. They derive from its Python bindings, so they depend on no C++ ABI."""
 
 import atexit
+import os
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from types import SimpleNamespace
@@ -9,13 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
+from torch._C import _distributed_c10d as _c10d
 from torch.distributed.distributed_c10d import _get_default_group
 
 from interlock.errors import Error, InvalidArgumentError
 from interlock.torch import _store
 from interlock.torch._collectives import Collectives, Options, Tensors, translating
 from interlock.torch._errors import for_torch, invalid
-from interlock.torch._tensors import PLAIN_OP_CODES, plain_type
+from interlock.torch._tensors import PLAIN_OP_CODES, are_ordinary, plain_type
 from interlock.torch._work import Work, waiters
 
 NAME = "interlock"
@@ -30,6 +34,8 @@ else:
 _open: "weakref.WeakSet[_Lifecycle]" = weakref.WeakSet()
 _dispatch_modes = torch._C._len_torch_dispatch_stack
 _profiling = torch._C._autograd._profiler_enabled
+_registers_works = getattr(_c10d, "_allow_inflight_collective_as_graph_input", bool)
+_AllreduceOptions = dist.AllreduceOptions
 
 
 class _Lifecycle(Collectives):
@@ -90,8 +96,31 @@ class Backend(_Lifecycle, _BackendBase):  # type: ignore[misc]
         """A new group needs nothing from the ranks outside it."""
 
 
+def _is_watched() -> bool:
+    """Whether something needs to see calls pass through PyTorch's dispatcher."""
+    return bool(_dispatch_modes() or _profiling() or _registers_works())
+
+
+def _shortcut(name: str, *signature: type) -> Callable[..., Any]:
+    """A method of Group. ProcessGroup's own overloads take every other form of the call."""
+    keyword_form = {"opts"} if len(signature) == 1 else None
+
+    def method(self: "Group", *arguments: Any, **keywords: Any) -> Any:
+        values = tuple(keywords.values()) if not arguments and keywords.keys() == keyword_form else arguments
+        usual = len(values) == len(arguments) + len(keywords) == len(signature) and all(
+            map(isinstance, values, signature)
+        )
+        if usual and are_ordinary(values) and not _is_watched():
+            return getattr(self.collectives, name)(*values)
+        return getattr(dist.ProcessGroup, name)(self, *arguments, **keywords)
+
+    # PyTorch tells an override that calls its base from one that recurses by the name of the running code.
+    method.__code__ = method.__code__.replace(co_name=name)
+    return method
+
+
 class Group(_GroupBase):  # type: ignore[misc]
-    """A ProcessGroup around a Backend. A plain blocking all-reduce skips the dispatcher, which costs more than it."""
+    """A ProcessGroup around a Backend. The usual calls skip the dispatcher, which costs more than a small call."""
 
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(store, rank, size)
@@ -105,18 +134,28 @@ class Group(_GroupBase):  # type: ignore[misc]
         return NAME
 
     def allreduce(self, *arguments: Any, **keywords: Any) -> Any:
-        if len(arguments) == 2 and type(arguments[1]) is dist.AllreduceOptions and not keywords:
-            tensors, opts = arguments
-            if not opts.asyncOp and len(tensors) == 1 and not _dispatch_modes() and not _profiling():
-                tensor = tensors[0]
-                code, op = plain_type(tensor), PLAIN_OP_CODES.get(opts.reduceOp.op.value)
-                if code is not None and op is not None:
-                    try:
-                        self._all_reduce_at(tensor.data_ptr(), tensor.numel(), code, op, False)
-                    except Error as error:
-                        raise for_torch(error) from None
-                    return self._done
-        return super().allreduce(*arguments, **keywords)
+        if len(arguments) != 2 or type(arguments[1]) is not _AllreduceOptions or keywords or _is_watched():
+            return super().allreduce(*arguments, **keywords)
+        tensors, opts = arguments
+        if not opts.asyncOp and len(tensors) == 1:
+            tensor = tensors[0]
+            code, op = plain_type(tensor), PLAIN_OP_CODES.get(hash(opts.reduceOp))
+            if code is not None and op is not None:
+                try:
+                    self._all_reduce_at(tensor.data_ptr(), tensor.numel(), code, op, False)
+                except Error as error:
+                    raise for_torch(error) from None
+                return self._done
+        return (self.collectives if are_ordinary(tensors) else super()).allreduce(tensors, opts)
+
+    allgather = _shortcut("allgather", list, list, _c10d.AllgatherOptions)
+    all_gather_single = _shortcut("all_gather_single", Tensor, Tensor, _c10d.AllgatherOptions)
+    all_to_all_single = _shortcut("all_to_all_single", Tensor, Tensor, list, list, dist.AllToAllOptions)
+    barrier = _shortcut("barrier", dist.BarrierOptions)
+    broadcast = _shortcut("broadcast", list, dist.BroadcastOptions)
+    reduce_scatter_single = _shortcut("reduce_scatter_single", Tensor, Tensor, dist.ReduceScatterOptions)
+    recv = _shortcut("recv", list, int, int)
+    send = _shortcut("send", list, int, int)
 
 
 class BackendlessGroup(_Lifecycle, _GroupBase):  # type: ignore[misc]
@@ -135,7 +174,7 @@ class BackendlessGroup(_Lifecycle, _GroupBase):  # type: ignore[misc]
         return self
 
     def allreduce(self, tensors: Tensors, opts: Options = None) -> Work:
-        return super().allreduce([tensors] if isinstance(tensors, torch.Tensor) else tensors, opts)
+        return super().allreduce([tensors] if isinstance(tensors, Tensor) else tensors, opts)
 
     def setGroupName(self, name: str) -> None:
         self._name = name
@@ -153,8 +192,9 @@ class BackendlessGroup(_Lifecycle, _GroupBase):  # type: ignore[misc]
 def create(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
     if not _HAS_BACKEND_BASE:
         return BackendlessGroup(store, rank, size, timeout)
-    # A whole group would displace the other backend of "cpu:interlock,cuda:nccl".
-    if torch.accelerator.is_available():
+    # A whole group would displace the other backend of "cpu:interlock,cuda:nccl", and skip PyTorch's own checks.
+    checked = dist.get_debug_level() == dist.DebugLevel.DETAIL or os.environ.get("TORCH_DIST_NAN_CHECK") == "1"
+    if checked or torch.accelerator.is_available():
         return Backend(store, rank, size, timeout)
     return Group(store, rank, size, timeout)
 

@@ -1,5 +1,6 @@
 """Tensors and operators in the communicator's terms."""
 
+import ctypes
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -30,8 +31,12 @@ _OPS = {getattr(ReduceOp, theirs).value: ours for theirs, ours in _OP_NAMES.item
 _PREMUL_SUM = ReduceOp.RedOpType.PREMUL_SUM.value
 
 op_code = cache(native.op_code)
-# By the value of a ReduceOp's kind, for those that need nothing done to the tensor.
-PLAIN_OP_CODES = {value: op_code(name) for value, name in _OPS.items() if value != _PREMUL_SUM}
+# The operators that need nothing done to the tensor. A ReduceOp's hash is the quickest way to its kind.
+PLAIN_OP_CODES = {
+    hash(ReduceOp(getattr(ReduceOp, theirs))): op_code(ours)
+    for theirs, ours in _OP_NAMES.items()
+    if theirs != "PREMUL_SUM"
+}
 
 Step = Callable[[], None]
 
@@ -41,6 +46,17 @@ def plain_type(tensor: Tensor) -> int | None:
     if type(tensor) in _PLAIN_CLASSES and tensor.is_cpu and tensor.layout is torch.strided and tensor.is_contiguous():
         return None if tensor.is_neg() else _TYPES.get(tensor.dtype)
     return None
+
+
+def are_ordinary(values: Sequence[object]) -> bool:
+    """Whether every tensor among the values, and in their lists, is on the CPU and of no special class."""
+    for value in values:
+        if isinstance(value, Tensor):
+            if type(value) not in _PLAIN_CLASSES or not value.is_cpu:
+                return False
+        elif isinstance(value, list) and not are_ordinary(value):
+            return False
+    return True
 
 
 def only(tensors: Sequence[Any], call: str) -> Any:
@@ -114,14 +130,17 @@ def joined(tensors: Sequence[Tensor]) -> Tensor:
 
 def to_be_split(tensors: Sequence[Tensor], after: list[Step]) -> Tensor:
     """One stand-in for several tensors."""
-    sizes = [tensor.numel() for tensor in tensors]
-    whole = fresh([sum(sizes)], tensors[0].dtype)
+    whole = fresh([sum(tensor.numel() for tensor in tensors)], tensors[0].dtype)
+    then: list[Step] = []
+    parts = [writable(tensor, then) for tensor in tensors]
 
     def split() -> None:
-        for tensor, part in zip(tensors, whole.split(sizes), strict=True):
-            store(tensor, part.view(tensor.shape))
+        address = whole.data_ptr()
+        for part in parts:
+            ctypes.memmove(part.data_ptr(), address, part.nbytes)
+            address += part.nbytes
 
-    after.append(split)
+    after += [split, *then]
     return whole
 
 
