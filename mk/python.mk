@@ -1,5 +1,5 @@
 # `make python` leaves the package, JAX and PyTorch importable by .venv/bin/python.
-.PHONY: python test-python lint-python
+.PHONY: python test-python lint-python test-install-python bench-pallas
 PYTHON ?= python3
 UV_INSTALL = .venv/bin/uv pip install --quiet --python .venv/bin/python
 
@@ -25,3 +25,12 @@ lint-python: .venv/requirements.stamp
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
+
+# It compiles everything again, so it is not a part of `test`. `PYTHON=python3.15` tries the newest JAX.
+test-install-python:
+	@scripts/install-packages build python test
+	PYTHON=$(PYTHON) tests/install/python-package
+
+bench: bench-pallas
+bench-pallas: python
+	.venv/bin/python bench/pallas/compare.py

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 from jax.sharding import PartitionSpec as P
 
 BLOCK = (8, 128)
@@ -28,7 +28,7 @@ def floats(*shape):
 
 
 def on_mesh(function, n, mesh=None, in_specs=P("x")):  # noqa: B008
-    mesh = mesh or AbstractMesh((n,), ("x",))
+    mesh = mesh or AbstractMesh((n,), ("x",), (AxisType.Auto,))
     return jax.shard_map(function, mesh=mesh, in_specs=in_specs, out_specs=P("x"), check_vma=False)
 
 

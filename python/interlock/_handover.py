@@ -46,7 +46,7 @@ def _program(made: Any, what: str) -> Any:
         return items
     if not isinstance(made, tuple | list) or not items or not callable(items[0]):
         raise interlock.InvalidArgumentError(
-            f"{what} must return a kernel, or a JAX function with its arguments as (fn, *args), not {type(made).__name__}"
+            f"{what} must return a kernel, or a JAX function and its arguments (fn, *args), not {type(made).__name__}"
         )
     from interlock import pallas
 

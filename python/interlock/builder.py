@@ -82,7 +82,9 @@ def _peer(peer: int | Peer) -> Peer:
 
 
 def _several(regions: Regions | None) -> Sequence[Region]:
-    return () if regions is None else regions if isinstance(regions, list | tuple) else (regions,)  # type: ignore[return-value]
+    if regions is None:
+        return ()
+    return regions if isinstance(regions, Sequence) else (regions,)
 
 
 class Lane:

@@ -33,8 +33,9 @@ def _source(kernel: KernelLike, ranks: int | None) -> native.Source:
         source = native.source_of_file(os.fspath(kernel))
     else:
         given = kernel if isinstance(kernel, Sequence) else [kernel]
-        program = [each.build() if isinstance(each, KernelBuilder) else each for each in given]
-        if not program or not all(isinstance(each, Kernel) for each in program):
+        built = [each.build() if isinstance(each, KernelBuilder) else each for each in given]
+        program = [each for each in built if isinstance(each, Kernel)]
+        if not program or len(program) < len(built):
             advice = "; for a JAX function use interlock.pallas" if callable(kernel) else ""
             raise InvalidArgumentError(f"expected a kernel, a built-in's name or a path, not {kernel!r}{advice}")
         source = native.source_of_program(program, ", ".join(dict.fromkeys(each.name for each in program)))

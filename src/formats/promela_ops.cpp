@@ -226,7 +226,11 @@ std::string OpTranslator::translate(int kernel_index, const Lane& lane, const Op
   const Kernel& kernel = program_[kernel_index];
   const bool exists = in_bounds(kernel, lane, op);
   const std::string what = exists ? plain(op_text(kernel, lane, op)) : std::string(name_of(op.kind));
-  const Site site{kernel_index, kernel, lane, op, fmt::format("{}: {}", plain(kernel.where(lane, op)), what)};
+  std::string place = kernel.where(lane, op);
+  if (op.location != kNone && !kernel.locations[op.location].scope.empty()) {
+    place += " (" + kernel.locations[op.location].scope + ")";
+  }
+  const Site site{kernel_index, kernel, lane, op, fmt::format("{}: {}", plain(place), what)};
   std::string text = fmt::format("    /* {} */\n", site.text);
   std::vector<Statements> steps = exists ? steps_of(site) : std::vector<Statements>();
   const std::string_view defect = !exists                 ? "OUT_OF_BOUNDS"

@@ -24,7 +24,7 @@ def _launch(translator: Translator, what: str) -> Launch:
 def _scalar(translator: Translator, number: Any) -> int:
     if isinstance(number, Value) and translator.script.registers[number.register].shape == ():
         return translator.register(number)
-    if isinstance(number, Value | Ref) or getattr(number, "shape", ()) or _jax.split_ref(number)[1]:
+    if isinstance(number, Value | Ref) or getattr(number, "ndim", 0) > 0 or _jax.split_ref(number)[1]:
         raise NotModelledError("indexing a ref with an array is not modelled")
     return translator.script.constant(number)
 

@@ -38,6 +38,7 @@ except (ImportError, AttributeError) as error:
 
 Jaxpr = Any
 Equation = Any
+LAUNCHES = frozenset(("pallas_call", "core_map", "mpmd_map"))
 
 
 def is_tested() -> bool:
@@ -106,9 +107,9 @@ def _patched(owner: Any, name: str, stand_in: Callable[..., Any]) -> Iterator[No
 @contextlib.contextmanager
 def posing_as_tpu(kind: str | None, cores: int | None) -> Iterator[None]:
     """Supplies the TPU that Pallas asks about, unless the user's mesh names one."""
-    default_kind = kind or ("TPU v5p" if cores != 1 else "TPU v6e")
+    default_kind = kind or ("TPU v5" if cores != 1 else "TPU v6 lite")
     if tpu_info.chip_version_from_device_kind(default_kind) is None:
-        raise InvalidArgumentError(f"JAX knows no device kind {kind!r}; try 'TPU v5p' or 'TPU v6e'")
+        raise InvalidArgumentError(f"JAX knows no device kind {kind!r}; try 'TPU v5' or 'TPU v6 lite'")
     default_cores = cores or (2 if default_kind in ("TPU v4", "TPU v5", "TPU v5p") else 1)
 
     def from_mesh(original: Callable[[], Any], default: Any) -> Any:
@@ -177,14 +178,14 @@ def explaining_version() -> Iterator[None]:
 
 def open_jaxpr(closed: Jaxpr) -> tuple[Jaxpr, list[Any], list[Any]]:
     """The jaxpr, all its variables that need values, and the constants that it has for the first of them."""
-    jaxpr = getattr(closed, "jaxpr", closed)
+    jaxpr: Jaxpr = getattr(closed, "jaxpr", closed)
     return jaxpr, [*jaxpr.constvars, *jaxpr.invars], list(getattr(closed, "consts", ()))
 
 
 def inner_jaxprs(equation: Equation) -> Iterator[Jaxpr]:
     for value in equation.params.values():
         for item in value if isinstance(value, tuple | list) else (value,):
-            if isinstance(item, core.Jaxpr | core.ClosedJaxpr):
+            if isinstance(getattr(item, "jaxpr", item), core.Jaxpr):
                 yield getattr(item, "jaxpr", item)
 
 
@@ -212,7 +213,7 @@ def memory_space(aval: Any) -> str:
 
 def argument_names(jaxpr: Jaxpr, count: int) -> list[str]:
     """The names of the last `count` arguments; empty where JAX has none."""
-    names = [name or "" for name in getattr(jaxpr, "jaxpr", jaxpr).debug_info.arg_names or ()]
+    names = [name or "" for name in open_jaxpr(jaxpr)[0].debug_info.arg_names or ()]
     return names[len(names) - count :] if len(names) >= count else [""] * count
 
 
@@ -238,7 +239,12 @@ _NOT_THE_USERS = (
 
 
 def source_line(equation: Equation) -> tuple[str, int] | None:
-    """The innermost line that is neither JAX's machinery nor ours."""
+    """The innermost line that is neither JAX's machinery nor ours; for a launch, where its kernel is defined."""
+    if equation.primitive.name in LAUNCHES:
+        for jaxpr in inner_jaxprs(equation):
+            file, line = jaxpr.debug_info.func_filename, jaxpr.debug_info.func_lineno
+            if file and line and not file.startswith(_NOT_THE_USERS):
+                return file, line
     traceback = equation.source_info.traceback
     if traceback is not None:
         for code, offset in zip(*traceback.raw_frames(), strict=True):
@@ -254,7 +260,7 @@ def named_scope(equation: Equation) -> str:
 def evaluate(equation: Equation, operands: Sequence[Any]) -> list[Any]:
     """Runs one primitive on the CPU, outside any mesh."""
     params = {key: None if key.endswith("sharding") else value for key, value in equation.params.items()}
-    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+    with jax.set_mesh(None), jax.default_device(jax.local_devices(backend="cpu")[0]):
         result = equation.primitive.bind(*operands, **equation.primitive.get_bind_params(params))
     return list(result) if equation.primitive.multiple_results else [result]
 
@@ -296,7 +302,7 @@ def _operand(mapping: Any) -> Operand:
     )
     mode = mapping.pipeline_mode
     return Operand(
-        memory_space(mapping.transformed_block_aval),
+        memory_space(mapping.block_aval),
         axes,
         mapping.has_trivial_window() and not any(axis.padding for axis in axes),
         mapping.index_map_jaxpr,

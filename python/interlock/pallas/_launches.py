@@ -124,7 +124,7 @@ class _Division:
     sizes: Sequence[int]
     first: int = 0
     end: int = 0
-    dealt: bool = False  # Points go round the cores, instead of in one range for each.
+    synchronises: bool = False
 
     @staticmethod
     def of(translator: Translator, equation: _jax.Equation, grid: _jax.Grid, sizes: Sequence[int]) -> "_Division":
@@ -140,7 +140,12 @@ class _Division:
             or (inner.primitive.name == "dma_start" and inner.params["tree"].unflatten(inner.invars)[-1] is not None)
             for inner in walk(equation)
         )
-        return _Division(translator, sizes, first, end, not synchronises and translator.cores is None)
+        return _Division(translator, sizes, first, end, synchronises)
+
+    @property
+    def dealt(self) -> bool:
+        """Whether the points go round many cores, instead of in one range for each of a few."""
+        return not self.synchronises and self.translator.cores is None
 
     def points(self) -> int:
         return self.translator.script.product(self.sizes[self.first : self.end])
@@ -193,11 +198,27 @@ def _arrays(
                 ins[index] if isinstance(ins[index], Ref) else _array(translator, label, kind, aval, ins[index])
             )
         # A window on a whole output starts undefined and is written back whole, so the input does not show through.
-        elif index in aliases and not (spec is not None and spec.is_whole and spec.space in ("default", "smem")):
+        elif index in aliases and not (spec is not None and spec.is_whole and spec.space not in _MAIN_MEMORY):
             arrays.append(arrays[aliases[index]])
         else:
             arrays.append(_array(translator, label, "device", aval, None))
     return arrays
+
+
+def _split_outputs(
+    translator: Translator, equation: _jax.Equation, division: _Division, specs: list[_jax.Operand | None]
+) -> list[int]:
+    """Gives each core its own window on an output. Returns the outputs that are only work space."""
+    dropped = []
+    for index, out in enumerate(equation.outvars, len(specs) - len(equation.outvars)):
+        spec = specs[index]
+        if spec is None or spec.space in _MAIN_MEMORY:
+            continue
+        if not translator.is_used(out):
+            dropped.append(index)
+        elif not division.synchronises:
+            specs[index] = dataclasses.replace(spec, is_whole=False)
+    return dropped
 
 
 @rule("pallas_call")
@@ -205,28 +226,36 @@ def _pallas_call(translator: Translator, equation: _jax.Equation, operands: list
     _check_supported(translator, equation, [equation.params.get("mesh")])
     script, jaxpr, grid = translator.script, equation.params["jaxpr"], _jax.grid_of(equation)
     bounds = grid.sizes.count(None)
+    if len(operands) + len(equation.outvars) != bounds + grid.prefetched + len(grid.operands):
+        raise NotModelledError("a pallas_call that captures refs is not modelled; pass them in, or use pl.kernel")
     given = iter(translator.registers(operands[:bounds]))
     sizes = [script.widened(next(given)) if size is None else script.constant(size) for size in grid.sizes]
     ins = operands[bounds:]
     avals = [atom.aval for atom in (*equation.invars[bounds:], *equation.outvars)]
+    division = _Division.of(translator, equation, grid, sizes)
     specs: list[_jax.Operand | None] = [*[None] * grid.prefetched, *grid.operands]
+    dropped = _split_outputs(translator, equation, division, specs) if division.end else []
     variables = _jax.open_jaxpr(jaxpr)[1]
     names = [name or f"ref {index}" for index, name in enumerate(_jax.argument_names(jaxpr, len(variables)))]
     arrays = _arrays(translator, equation, names[: len(avals)], specs, ins, avals)
     scratch = _scratch(translator, names[len(avals) :], variables[len(avals) :])
-    division = _Division.of(translator, equation, grid, sizes)
+    seen_arrays = [
+        translator.allocate(names[index], "core", avals[index]) if index in dropped else array
+        for index, array in enumerate(arrays)
+    ]
 
     with _inside(translator, equation) as (launch, block, core, cores):
         seen = [
             _seen_by_kernel(translator, *each, index >= len(ins))
-            for index, each in enumerate(zip(names, specs, arrays, avals, strict=False))
+            for index, each in enumerate(zip(names, specs, seen_arrays, avals, strict=False))
         ]
         _run_grid(translator, launch, jaxpr, grid, division, division.share(core, cores), [*seen, *scratch])
     if division.end:
         follows_sequential_axis = any(size != 1 for size in grid.sizes[: division.first])
         translator.also_on_one_core |= follows_sequential_axis or (launch.is_remote and not launch.names_a_core)
-        if any(
-            spec.is_whole and spec.space not in _MAIN_MEMORY for spec in grid.operands[len(ins) - grid.prefetched :]
+        if (
+            any(spec and spec.is_whole and spec.space not in _MAIN_MEMORY for spec in specs[len(ins) :])
+            and division.synchronises
         ):
             script.emit("note", text="the cores of a parallel grid share an output that has no blocks")
     _emit_launch(translator, equation, jaxpr, launch, block, division.cores())

@@ -24,7 +24,7 @@ class Window:
         self.translator, self.name, self.spec, self.array, self.is_output = translator, name, spec, array, is_output
         self.shape: tuple[int, ...] = aval.shape
         self.slots = 1 if spec.buffers == 1 or spec.refetches else 2
-        if spec.buffers > 2:
+        if spec.buffers not in (1, 2):
             script.emit("note", text=f"'{name}' is checked with 2 buffers instead of {spec.buffers}")
         block = types.SimpleNamespace(shape=[axis.size for axis in spec.axes], dtype=aval.dtype)
         self.buffers = translator.allocate(name, "core", block, [self.slots])

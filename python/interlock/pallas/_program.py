@@ -15,7 +15,7 @@ from interlock.pallas import _control, _effects, _jax, _launches  # noqa: F401 (
 from interlock.pallas._expect import Expect, emit_expectation
 from interlock.pallas._script import Location, Script
 from interlock.pallas._tables import Table
-from interlock.pallas._translator import LAUNCHES, Item, Translator, Value, walk
+from interlock.pallas._translator import Item, Translator, Value, walk
 
 MAX_DEVICES = 16384
 MAX_CORES = 64
@@ -52,7 +52,7 @@ class Traced:
         self.names = _argument_names(function, args)
         self.jaxpr = _jax.trace(function, args, device_kind, cores)
         equations = [inner for equation in _jax.open_jaxpr(self.jaxpr)[0].eqns for inner in walk(equation)]
-        self.launches = [equation for equation in equations if equation.primitive.name in LAUNCHES]
+        self.launches = [equation for equation in equations if equation.primitive.name in _jax.LAUNCHES]
         self.meshes = [equation.params["mesh"] for equation in equations if equation.primitive.name == "shard_map"]
 
     def programs(self) -> Iterator[list[Kernel]]:

@@ -58,7 +58,7 @@ class Computation:
     ) -> None:
         self.compute = compute
         self.operands = operands
-        self.arguments = arguments.union(*(operand.computation.arguments for operand in operands))
+        self.arguments: frozenset[str] = arguments.union(*(operand.computation.arguments for operand in operands))
         # By device, then result. One entry stands for all devices where they agree.
         self.results: Sequence[Sequence[Any]] | None = None
 
@@ -83,7 +83,9 @@ class Table:
 
     @staticmethod
     def of(array: Any, *arguments: str) -> "Table":
-        return Table(Computation(lambda _: [[array]], (), frozenset(arguments)))
+        # As NumPy arrays they are free of any mesh. Random keys have no such form.
+        is_plain = isinstance(array.dtype, np.dtype) if hasattr(array, "dtype") else True
+        return Table(Computation(lambda _: [[np.asarray(array) if is_plain else array]], (), frozenset(arguments)))
 
     def on_all(self) -> list[Any]:
         return [results[self.result] for results in self.computation.run()]

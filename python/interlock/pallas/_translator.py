@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from interlock.pallas import _arithmetic, _jax, _tables
+from interlock.pallas._jax import LAUNCHES
 from interlock.pallas._script import SEMAPHORE, Allocation, Location, Ref, Script, Source, element_type
 from interlock.pallas._tables import Mesh, Table
 
-LAUNCHES = frozenset(("pallas_call", "core_map", "mpmd_map"))
 # They have effects, but none on memory or semaphores.
 HARMLESS = frozenset(
-    "add_dependency check debug_callback debug_print delay prng_random_bits prng_seed request_p_state trace_value".split()
+    """add_dependency check debug_callback debug_print delay prng_random_bits prng_seed request_p_state
+    trace_value""".split()
 )
 # Larger arrays of floats do not fit in scalar memory, so they cannot steer a kernel.
 MAX_STEERING_FLOATS = 1 << 18
@@ -258,7 +259,7 @@ class Translator:
         tables = self._tables_of(equation, values) if pure else None
         if tables is not None and not self._is_exact(equation, tracked):
             return [
-                self.source(out.aval, f"the result of '{name}'", table)
+                dataclasses.replace(self.source(out.aval, f"the result of '{name}'", table), tracked=tracked)
                 for out, table in zip(equation.outvars, tables, strict=True)
             ]
         if pure and name in ("while", "scan") and not any(value.from_kernel or value.tracked for value in values):

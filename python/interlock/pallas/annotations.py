@@ -1,4 +1,4 @@
-"""Ways to steer a proof. Outside a check they do nothing at all, so the real kernel is the same with or without them."""
+"""Ways to steer a proof. Outside a check they do nothing at all, so the real kernel is unchanged."""
 
 import functools
 from collections.abc import Callable

@@ -22,6 +22,13 @@ def vmem(*shape, dtype=jnp.float32):
     return pltpu.VMEM(shape, dtype)
 
 
+def cores(**count):
+    """A mesh of TensorCores, in the spelling of this JAX."""
+    if hasattr(pltpu, "create_tensorcore_mesh"):
+        return pltpu.create_tensorcore_mesh("core", **count)
+    return pltpu.TensorCoreMesh(axis_name="core", **count)
+
+
 def ints(*shape):
     return jax.ShapeDtypeStruct(shape, jnp.int32)
 

@@ -64,9 +64,8 @@ def ring_all_reduce(n, bug=None):
             if bug not in ("no send wait", "late send wait"):
                 copy.wait_send()
             if gives_credit and bug != "early credit":
-                pl.semaphore_signal(
-                    credit, 1, device_id=(right if bug == "credit to the wrong side" else left,)
-                )  # give
+                side = right if bug == "credit to the wrong side" else left
+                pl.semaphore_signal(credit, 1, device_id=(side,))  # give
             whole = remote_copy(slots.at[held], slots.at[filling], sent, arrived.at[filling], peer)
             if bug not in ("no receive wait", "late receive wait"):
                 whole.wait_recv()  # receive
@@ -140,7 +139,7 @@ MUTANTS = [
     (ring_all_reduce, "short send", 2, "deadlock", "# receive"),
     (push, "no barrier", 2, "outside_kernel", "# start"),
     (push, "too few peers", 3, "outside_kernel", "# start"),
-    (pairs_then_chain, "met by the next launch", 3, "outside_kernel", "# start"),
+    (pairs_then_chain, "met by the next launch", 4, "outside_kernel", "# start"),
     (two_halves, "one semaphore", 2, "race", "# use"),
 ]
 
@@ -167,7 +166,7 @@ def test_the_originals_are_proved(make):
 
 
 def test_a_bug_between_launches_needs_two():
-    assert check(pairs_then_chain, 3, "met by the next launch", launches=1).verdict == "proved"
+    assert check(pairs_then_chain, 4, "met by the next launch", launches=1).verdict == "proved"
 
 
 def test_an_index_from_a_table_out_of_range():

@@ -67,7 +67,7 @@ def test_assert_proved_fails_with_the_report():
 
 
 def run_in_interpret_mode(name, n):
-    mesh = jax.sharding.Mesh(jax.devices()[:n], ("x",))
+    mesh = jax.sharding.Mesh(jax.devices()[:n], ("x",), (jax.sharding.AxisType.Auto,))
     fn, *tables, shape = getattr(examples, name)(n, mesh, pltpu.InterpretParams())
     x = np.random.default_rng(1).integers(0, 100, shape.shape).astype(np.float32)
     # The same function, on a mesh of CPU devices and with concrete arrays.

@@ -10,7 +10,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 from jax.extend.core import Primitive
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 from jax.sharding import PartitionSpec as P
 from pallas_kit import (
     ANY,
@@ -20,6 +20,7 @@ from pallas_kit import (
     VMEM,
     call,
     caught,
+    cores,
     examples,
     floats,
     ints,
@@ -74,6 +75,30 @@ def test_a_parallel_axis_must_be_independent():
     caught("uninitialized", *matmul(("arbitrary", "parallel", "parallel"), order="kij"))
 
 
+def test_cores_do_not_share_the_window_of_an_output():
+    def kernel(x, out):
+        out[pl.program_id(0)] = x[...]
+
+    def fn(semantics):
+        options = pltpu.CompilerParams(dimension_semantics=(semantics,))
+        return pl.pallas_call(kernel, floats(2, *BLOCK), grid=(2,), compiler_params=options)
+
+    proved(fn("arbitrary"), floats(*BLOCK))
+    caught("race", fn("parallel"), floats(*BLOCK))
+
+
+def test_an_output_that_is_never_written_names_its_kernel():
+    report = caught("uninitialized", call(lambda x, out: None), floats(*BLOCK))
+    assert "test_pallas_features.py:" in report.findings[0].message
+
+
+def test_an_alias_does_not_fill_the_window_of_an_output():
+    def kernel(x, out):
+        out[...] += 1
+
+    caught("uninitialized", pl.pallas_call(kernel, floats(*BLOCK), input_output_aliases={0: 0}), floats(*BLOCK))
+
+
 def test_vmap_adds_a_grid_axis():
     fn, _, b = matmul(("parallel", "parallel", "arbitrary"))
     proved(jax.vmap(fn, (0, None)), floats(3, 256, 256), b)
@@ -84,7 +109,7 @@ def test_two_cores_exchange_through_their_own_memory(waits):
     def fn(x):
         @pl.kernel(
             out_type=floats(2, *BLOCK),
-            mesh=pltpu.create_tensorcore_mesh("core", num_cores=2),
+            mesh=cores(num_cores=2),
             scratch_types=[vmem(*BLOCK), DMA, DMA],
         )
         def kernel(x, out, inbox, sent, arrived):
@@ -106,13 +131,10 @@ def test_two_cores_exchange_through_their_own_memory(waits):
 @pytest.mark.parametrize("overlap", [False, True])
 @pytest.mark.parametrize("style", ["run_state", "new_ref"])
 def test_core_map_on_every_core_of_every_device(overlap, style):
-    if not hasattr(pl, "core_map"):
-        pytest.skip("this JAX has no core_map")
-
     def body(refs):
         x, out = refs
 
-        @pl.core_map(pltpu.create_tensorcore_mesh("core"), scratch_shapes=[DMA, DMA])
+        @pl.core_map(cores(), scratch_shapes=[DMA, DMA])
         def _(sent, arrived):
             rows = pl.ds(0 if overlap else 4 * lax.axis_index("core"), 4)
             pltpu.async_remote_copy(x.at[rows], out.at[rows], sent, arrived, device_id={"x": ring(3)[2]}).wait()
@@ -129,7 +151,7 @@ def test_core_map_on_every_core_of_every_device(overlap, style):
 
 def test_emit_pipeline_split_over_cores():
     def fn(x, **split):
-        @pl.kernel(out_type=floats(32, 128), mesh=pltpu.create_tensorcore_mesh("core"))
+        @pl.kernel(out_type=floats(32, 128), mesh=cores())
         def kernel(x, out):
             spec = pl.BlockSpec(BLOCK, lambda i: (i, 0))
             pltpu.emit_pipeline(
@@ -149,7 +171,7 @@ def shift_on_two_axes(device_id, **id_type):
         pltpu.async_remote_copy(x, out, sent, arrived, device_id=device_id(row, column), **id_type).wait()
 
     spec = P(("row", "column"))
-    mesh = AbstractMesh((2, 3), ("row", "column"))
+    mesh = AbstractMesh((2, 3), ("row", "column"), (AxisType.Auto,) * 2)
     return jax.shard_map(
         call(kernel, scratch=[DMA, DMA]), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False
     ), floats(48, 128)
@@ -193,7 +215,7 @@ def test_a_wait_that_does_not_consume():
         (lambda ref: ref.bitcast(jnp.uint32)[0, :, 128:], False),
         (lambda ref: ref.bitcast(jnp.uint32)[0, 1, 127:], True),
         (lambda ref: ref.bitcast(jnp.int8)[0, 8:], False),
-        (lambda ref: ref.bitcast(jnp.int8)[0, 7:], True),
+        (lambda ref: ref.bitcast(jnp.int8)[0, 6:], True),
         (lambda ref: pltpu.load(ref.at[0], mask=lax.broadcasted_iota(int, (8, 256), 0) >= 4), False),
         (lambda ref: pltpu.load(ref.at[0], mask=lax.broadcasted_iota(int, (8, 256), 0) >= 3), True),
     ],
@@ -201,7 +223,7 @@ def test_a_wait_that_does_not_consume():
 def test_sliced_strided_reshaped_bitcast_and_masked_refs(read, races):
     def kernel(x, out, staged, source, done):
         copy = pltpu.async_copy(source, staged.at[0, :4, :128], done)
-        read(staged)
+        pl.debug_print("{}", read(staged).sum())
         copy.wait()
         out[...] = x[...]
 

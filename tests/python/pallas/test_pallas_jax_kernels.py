@@ -6,15 +6,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.experimental.pallas.ops.tpu import all_gather, flash_attention, megablox
+from jax.experimental.pallas.ops.tpu import all_gather, flash_attention, megablox, splash_attention
 from jax.experimental.pallas.ops.tpu.paged_attention import paged_attention
 from jax.experimental.pallas.ops.tpu.ragged_paged_attention import ragged_paged_attention
-from jax.sharding import AbstractMesh
+from jax.sharding import AbstractMesh, AxisType
 from pallas_kit import caught, floats, ints, lines, proved, undecided
 
 
 def gather(n):
-    return functools.partial(all_gather.all_gather, mesh=AbstractMesh((n,), ("x",)), axis_name="x"), floats(16 * n, 128)
+    return functools.partial(
+        all_gather.all_gather, mesh=AbstractMesh((n,), ("x",), (AxisType.Auto,)), axis_name="x"
+    ), floats(16 * n, 128)
 
 
 def test_all_gather_is_proved_at_2_devices_and_races_at_3():
@@ -30,7 +32,7 @@ def test_paged_attention(options):
     q, pages = floats(4, 16, 128), floats(2, 16, 16, 128)
     lengths, table = np.array([5, 64, 33, 17]), np.arange(16).reshape(4, 4)
     proved(fn, q, pages, pages, lengths, table)
-    caught("out_of_bounds", fn, q, pages, pages, lengths, table + 1)
+    caught("out_of_bounds", fn, q, pages, pages, lengths, table + 8)
     undecided("'lengths'", fn, q, pages, pages, ints(4), table)
 
 
@@ -61,3 +63,11 @@ def test_megablox():
 def test_flash_attention():
     x = floats(2, 2, 256, 128)
     proved(functools.partial(flash_attention.flash_attention, causal=True), x, x, x)
+
+
+def test_splash_attention_and_its_gradient():
+    mask = splash_attention.MultiHeadMask([splash_attention.CausalMask((256, 256))] * 2)
+    sizes = splash_attention.BlockSizes.get_default()
+    attend = splash_attention.make_splash_mha(mask, head_shards=1, q_seq_shards=1, block_sizes=sizes)
+    x = floats(2, 256, 128)
+    proved(jax.grad(lambda *qkv: attend(*qkv).sum(), (0, 1, 2)), x, x, x)
