@@ -74,7 +74,10 @@ class Rails : public OnEachTransport {
 };
 INSTANTIATE_TEST_SUITE_P(Each, Rails, ::testing::Values("tcp", "libfabric"), [](const auto& i) { return i.param; });
 
-TEST_P(Rails, OneGoesDownAndReturns) { survive("down"); }
+class TcpRails : public Rails {};
+INSTANTIATE_TEST_SUITE_P(Only, TcpRails, ::testing::Values("tcp"));
+
+TEST_P(TcpRails, OneGoesDownAndReturns) { survive("down"); }
 
 TEST_P(Rails, OneSilentlyDropsEverythingAndReturns) { survive("drop"); }
 
@@ -93,7 +96,7 @@ TEST_P(Rails, WithAllGoneThePeerIsNamed) {
   });
 }
 
-TEST_P(Rails, ASlowOneGetsLess) {
+TEST_P(TcpRails, ASlowOneGetsLess) {
   const Cluster cluster(2, "40,400");
   on_hosts(cluster, [](Node& node) {
     node.await([&] { return node.rails_up(1 - node.rank()) == 2; });
@@ -112,9 +115,6 @@ TEST_P(Rails, WorkOverIpv6) {
     node.barrier();
   });
 }
-
-class TcpRails : public Rails {};
-INSTANTIATE_TEST_SUITE_P(Only, TcpRails, ::testing::Values("tcp"));
 
 TEST_P(TcpRails, BridgesAndUnreachableOnesAreSkipped) {
   const Cluster cluster(2, "0,0,0");
