@@ -23,7 +23,7 @@ def _prepare_jax(ranks: int) -> None:
         os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(ranks, 256)))
 
 
-def _load(file: str, name: str, ranks: int) -> Any:
+def _find(file: str, name: str) -> Any:
     if not Path(file).is_file():
         raise interlock.InvalidArgumentError(f"cannot read {file}: there is no such file")
     sys.argv = [file]
@@ -34,7 +34,10 @@ def _load(file: str, name: str, ranks: int) -> Any:
         close = difflib.get_close_matches(name, known, 1)
         advice = f"did you mean '{close[0]}'?" if close else f"it defines {', '.join(known) or 'no functions'}"
         raise interlock.InvalidArgumentError(f"{file} has no '{name}'; {advice}")
-    found = names[name]
+    return names[name]
+
+
+def _made(found: Any, ranks: int) -> Any:
     if not callable(found):
         return found
     return found(ranks) if inspect.signature(found).parameters else found()
@@ -60,7 +63,7 @@ def _program(made: Any, what: str) -> Any:
 def main(file: str, name: str, output: str, ranks: str = str(DEFAULT_RANKS)) -> int:
     _prepare_jax(int(ranks))
     try:
-        text = interlock.export(_program(_load(file, name, int(ranks)), f"{file}:{name}"))
+        text = interlock.export(_program(_made(_find(file, name), int(ranks)), f"{file}:{name}"))
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
         if frames:

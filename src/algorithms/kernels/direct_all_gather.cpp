@@ -11,9 +11,10 @@ Kernel build_direct_all_gather(const Layout& layout) {
   const auto [in, out] = k.collective(Collective::all_gather, {.in_place = layout.in_place});
   for (int r = 0; r < n; ++r) {
     auto lane = k.lane(r);
+    // In place this writes the input, so it comes before any peer may read that.
+    lane.copy(in[0], out[r]);
     // A peer is told once that this rank has entered, and once that its input has been read.
     for (const int peer : ranks_after(r, n)) lane.notify(peer);
-    lane.copy(in[0], out[r]);
     for (const int peer : ranks_before(r, n)) {
       lane.recv(peer, {});
       lane.copy(in[0].on(peer), out[peer]);

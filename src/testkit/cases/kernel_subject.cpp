@@ -29,16 +29,6 @@ std::string kernel_named_by(const Case& test_case) {
   return path;
 }
 
-KernelSource source_for(const Case& test_case, const CaseOptions& options) {
-  ReadOptions read;
-  test_case.in_column("attributes", [&] {
-    if (const Literal* kind = test_case.attribute("collective")) read.collective = parse_collective(kind->as_text());
-    if (const Literal* root = test_case.attribute("root")) read.root = root->as_integer(0, kMaxRanks - 1);
-  });
-  const auto ranks = test_case.attribute("ranks") != nullptr ? std::optional(ranks_of(test_case, 0)) : std::nullopt;
-  return test_case.in_column("op_name", [&] { return options.load_kernel(kernel_named_by(test_case), ranks, read); });
-}
-
 Program program_in_placement(const KernelSource& source, std::optional<bool> in_place) {
   for (const Variant& variant : source.to_run) {
     if (variant.in_place == in_place.value_or(variant.in_place)) return variant.build();
@@ -94,8 +84,17 @@ void fit_inputs(Subject& subject, const Case& test_case, const Kernel& kernel) {
 
 }  // namespace
 
-Subject kernel_subject(const Case& test_case, const CaseOptions& options) {
-  const KernelSource source = source_for(test_case, options);
+KernelSource source_for(const Case& test_case, const CaseOptions& options) {
+  ReadOptions read;
+  test_case.in_column("attributes", [&] {
+    if (const Literal* kind = test_case.attribute("collective")) read.collective = parse_collective(kind->as_text());
+    if (const Literal* root = test_case.attribute("root")) read.root = root->as_integer(0, kMaxRanks - 1);
+  });
+  const auto ranks = test_case.attribute("ranks") != nullptr ? std::optional(ranks_of(test_case, 0)) : std::nullopt;
+  return test_case.in_column("op_name", [&] { return options.load_kernel(kernel_named_by(test_case), ranks, read); });
+}
+
+Subject kernel_subject(const Case& test_case, const KernelSource& source) {
   allow_attributes(test_case, {"op", "root", "collective", "protocol", "threads"});
   const std::vector<const CaseInput*> tensors = tensors_of(test_case);
   const DataType fallback =

@@ -17,7 +17,7 @@
 
 namespace interlock::testkit {
 
-/// Resolves a built-in's name, a file or file.py:name, as the other commands do.
+/// Resolves a built-in's name or a file, as the other commands do.
 using KernelLoader =
     std::function<KernelSource(const std::string& kernel, std::optional<int> ranks, const ReadOptions&)>;
 

@@ -216,8 +216,8 @@ Step step_for(const Case& test_case, DataType type, int ranks) {
 Subject subject_of(const Case& test_case, const CaseOptions& options) {
   std::optional<Subject> subject;
   if (const auto planned = planned_collective(test_case)) subject = collective_subject(test_case, *planned);
-  if (!subject) subject = tile_subject(test_case, options);
-  if (!subject) subject = kernel_subject(test_case, options);
+  if (!subject) subject = tile_or_python_subject(test_case, options);
+  if (!subject) subject = kernel_subject(test_case, source_for(test_case, options));
   require_room(*subject, options);
   describe_outputs(*subject, test_case);
   return std::move(*subject);

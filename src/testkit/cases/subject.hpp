@@ -60,8 +60,9 @@ void require_parameters(const Case& test_case, std::size_t least, std::size_t mo
 void require_room(const Subject& subject, const CaseOptions& options);
 /// Reads the attributes `op`, `root`, `protocol`, `threads` and `buffers`.
 Step step_for(const Case& test_case, DataType type, int ranks);
-/// With none, `op_name` is not a tile program.
-std::optional<Subject> tile_subject(const Case& test_case, const CaseOptions& options);
-Subject kernel_subject(const Case& test_case, const CaseOptions& options);
+/// With none, `op_name` is neither a built-in tile program nor in a Python file.
+std::optional<Subject> tile_or_python_subject(const Case& test_case, const CaseOptions& options);
+KernelSource source_for(const Case& test_case, const CaseOptions& options);
+Subject kernel_subject(const Case& test_case, const KernelSource& source);
 
 }  // namespace interlock::testkit

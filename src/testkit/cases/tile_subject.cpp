@@ -1,4 +1,4 @@
-// A case that names a built-in tile program or a Python tile function.
+// A case that names a built-in tile program, or a tile function or kernel in a Python file.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -104,8 +104,9 @@ tile::Lowered lowered_from(std::string_view json, const std::string& name) {
   return lowered;
 }
 
-std::optional<Subject> python_tile_subject(const Case& test_case, const CaseOptions& options, std::size_t colon) {
+Subject python_subject(const Case& test_case, const CaseOptions& options, std::size_t colon) {
   const int ranks = ranks_of(test_case, 1);
+  const std::string given_ranks = test_case.attribute("ranks") != nullptr ? std::to_string(ranks) : "null";
   std::vector<std::string> parameters;
   Subject inputs{.ranks = ranks};
   for (const Parameter& parameter : test_case.inputs) {
@@ -120,12 +121,16 @@ std::optional<Subject> python_tile_subject(const Case& test_case, const CaseOpti
   const std::string request =
       fmt::format(R"({{"file": {}, "function": {}, "ranks": {}, "parameters": [{}], "attributes": {}}})",
                   formats::json_literal(test_case.path_of(test_case.op_name.substr(0, colon))),
-                  formats::json_literal(test_case.op_name.substr(colon + 1)), ranks, fmt::join(parameters, ", "),
+                  formats::json_literal(test_case.op_name.substr(colon + 1)), given_ranks, fmt::join(parameters, ", "),
                   test_case.attributes.json());
   const std::string answer = test_case.in_column("op_name", [&] {
     return run_tools({{options.python, "-P", "-B", "-m", "interlock._case_kernel"}}, request);
   });
-  if (answer.empty()) return std::nullopt;
+  if (!answer.starts_with(R"({"parameters")")) {
+    const KernelSource source = parse_kernel_file(answer, test_case.op_name);
+    if (ranks_of(test_case, source.ranks) == source.ranks) return kernel_subject(test_case, source);
+    test_case.refuse("attributes", fmt::format("{} is written for {} ranks, not {}", source.name, source.ranks, ranks));
+  }
   tile::Lowered lowered = lowered_from(answer, test_case.op_name);
   Subject subject = subject_with(test_case, ranks, lowered.parameters);
   set_lowered(subject.steps[0], std::move(lowered));
@@ -134,7 +139,7 @@ std::optional<Subject> python_tile_subject(const Case& test_case, const CaseOpti
 
 }  // namespace
 
-std::optional<Subject> tile_subject(const Case& test_case, const CaseOptions& options) {
+std::optional<Subject> tile_or_python_subject(const Case& test_case, const CaseOptions& options) {
   const auto plain = [](std::string_view name) {
     std::string letters = lowercase(name);
     std::erase(letters, '_');
@@ -144,7 +149,8 @@ std::optional<Subject> tile_subject(const Case& test_case, const CaseOptions& op
     if (plain(name) == plain(test_case.op_name)) return builtin_tile_subject(test_case, options, std::string(name));
   }
   const std::size_t suffix = test_case.op_name.rfind(".py:");
-  return suffix == std::string::npos ? std::nullopt : python_tile_subject(test_case, options, suffix + 3);
+  if (suffix == std::string::npos) return std::nullopt;
+  return python_subject(test_case, options, suffix + 3);
 }
 
 std::string lowered_json(const tile::Lowered& lowered) {

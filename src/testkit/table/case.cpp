@@ -156,6 +156,15 @@ class CaseReader {
     return quoted ? text.substr(1, text.size() - 2) : text;
   }
 
+  /// One file's name needs no quotes, whatever is in it.
+  template <class Use>
+  void read_files(std::string_view column, const Use& use) {
+    const std::string text = text_in(column);
+    const bool is_list = text.starts_with('(') || text.starts_with('[') || text.find(',') != std::string::npos;
+    if (is_list) read(column, Commas::separate, use);
+    if (!is_list && !text.empty()) use(Literal{.kind = Is::text, .text = text});
+  }
+
   void read_identity() {
     case_.name = row_["testcase_name"];
     case_.op_name = text_in("op_name");
@@ -180,7 +189,7 @@ class CaseReader {
       spread(parse_literal(bare ? "(" + cell + ")" : cell, Commas::decimal), is_flat, case_.inputs,
              [](const Literal& range, CaseInput& input) { input.range = range_from(range); });
     });
-    read("manual_input_binaries", Commas::separate, [&](const Literal& cell) {
+    read_files("manual_input_binaries", [&](const Literal& cell) {
       spread(cell, is_single, case_.inputs, [](const Literal& file, CaseInput& input) { input.file = file.as_text(); });
     });
   }
@@ -195,7 +204,7 @@ class CaseReader {
       for (const Literal* name : leaves_of(cell, is_single))
         case_.output_types.push_back(parse_case_type(name->as_text()));
     });
-    read("manual_golden_binaries", Commas::separate, [&](const Literal& cell) {
+    read_files("manual_golden_binaries", [&](const Literal& cell) {
       for (const Literal* file : leaves_of(cell, is_single)) case_.golden_files.push_back(file->as_text());
     });
   }

@@ -119,6 +119,13 @@ class LiteralParser {
   std::string_view rest_;
 };
 
+/// East Asian keyboards type U+FF01 to U+FF5E for ASCII's '!' to '~'.
+std::optional<char> ascii_of_full_width(std::string_view text) {
+  const std::string_view first = text.substr(0, 3);
+  if (first.size() < 3 || first < "\uff01" || first > "\uff5e") return std::nullopt;
+  return static_cast<char>(' ' + ((first[1] & 1) << 6 | (first[2] & 0x3F)));
+}
+
 std::string quoted_value(const Literal& literal) {
   const bool container = literal.is(Kind::sequence) || literal.is(Kind::mapping);
   return container ? literal.json().substr(0, 60) : fmt::format("'{}'", literal.text.substr(0, 60));
@@ -193,10 +200,14 @@ std::string plain_cell(std::string_view cell) {
   constexpr std::pair<std::string_view, std::string_view> plain_forms[] = {
       {"\u2018", "'"},  {"\u2019", "'"}, {"\u201a", "'"}, {"\u201c", "\""}, {"\u201d", "\""},
       {"\u201e", "\""}, {"\u2212", "-"}, {"\u2013", "-"}, {"\u00a0", " "},  {"\u202f", " "},
-      {"\u2009", " "},  {"\u3000", " "}, {"\u200b", ""},  {"\ufeff", ""},   {"\uff08", "("},
-      {"\uff09", ")"},  {"\uff0c", ","}, {"\uff1a", ":"}, {"\u00d7", "x"}};
+      {"\u2009", " "},  {"\u3000", " "}, {"\u200b", ""},  {"\ufeff", ""},   {"\u00d7", "x"}};
   std::string plain;
   while (!cell.empty()) {
+    if (const auto ascii = ascii_of_full_width(cell)) {
+      plain += *ascii;
+      cell.remove_prefix(3);
+      continue;
+    }
     const auto* form = static_cast<unsigned char>(cell[0]) < 0x80
                            ? std::end(plain_forms)
                            : std::find_if(std::begin(plain_forms), std::end(plain_forms),

@@ -121,8 +121,8 @@ bool Table::holds_case(const Row& row) const {
       std::count_if(row.cells.begin(), row.cells.end(), [](const auto& cell) { return !is_blank(cell); });
   if (filled == 0 || lowercase(op_name) == "total" || column_named(op_name) == "op_name") return false;
   const std::string first = plain_cell(row.cells[adds_names_ ? 1 : 0]);
-  const bool numbered = first.size() > 1 && first[1] >= '0' && first[1] <= '9';
-  if (first.starts_with('#') && !numbered) return false;
+  if (op_name.starts_with('#') || first.starts_with("# ")) return false;
+  if (op_name.empty() && lowercase(first).find("total") != std::string::npos) return false;
   if (filled == 1 && op_name.find(' ') != std::string::npos) return false;
   return !op_name.empty() || !is_blank(row["input_shapes"]) || filled > 2;
 }
@@ -146,7 +146,8 @@ bool Table::next(Row& row) {
     const auto& columns = header_->columns;
     std::string& name = row.cells[std::find(columns.begin(), columns.end(), "testcase_name") - columns.begin()];
     ++cases_;
-    name = is_blank(name) ? fmt::format("{}_{}", plain_cell(row["op_name"]), cases_) : std::string(trim(name));
+    if (is_blank(name)) name = fmt::format("{}_{}", plain_cell(row["op_name"]), cases_);
+    name.erase(name.find_last_not_of(' ') + 1).erase(0, name.find_first_not_of(' '));
     return true;
   }
   return false;

@@ -1,0 +1,16 @@
+// interlock._core.case_kernel
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "testkit/cases/subject.hpp"
+
+namespace interlock::python {
+
+void bind_case_kernel(nanobind::module_& module) {
+  module.def("lowered_json", [](const tile::Program& program, int ranks, const std::vector<testkit::Shape>& shapes) {
+    return testkit::lowered_json(program.lower(ranks, program.infer_sizes(shapes)));
+  });
+}
+
+}  // namespace interlock::python

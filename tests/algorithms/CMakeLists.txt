@@ -1,0 +1,1 @@
+interlock_test(algorithms USES algorithms prove)

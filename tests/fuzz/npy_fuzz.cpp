@@ -1,0 +1,15 @@
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "interlock/error.hpp"
+#include "testkit/data/npy.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  std::string_view bytes(reinterpret_cast<const char*>(data), size);
+  try {
+    interlock::testkit::npy_bytes(interlock::testkit::take_npy(bytes, "input.npy"));
+  } catch (const interlock::Error&) {
+  }
+  return 0;
+}

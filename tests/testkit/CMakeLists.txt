@@ -1,0 +1,1 @@
+interlock_test(testkit USES testkit LINKS pugixml::pugixml NEEDS interlock_command)
