@@ -1,2 +1,7 @@
 interlock_module(runtime USES algorithms compute formats protocol prove report trace transport lower
                  LINKS nlohmann_json::nlohmann_json)
+if(CMAKE_BUILD_TYPE STREQUAL "Release")
+  # A small call is a few dozen nanoseconds, so its path must inline across files.
+  set_target_properties(interlock_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
+target_compile_options(interlock_runtime PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

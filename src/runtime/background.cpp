@@ -101,6 +101,7 @@ Progress TransferQueue::advance() {
   const bool added = post_added();
   const Progress progress = transfers_.advance();
   if (!added && progress == Progress::none) return progress;
+  transfers_.wake_peers();
   finish_jobs(std::nullopt);
   return posted_.empty() ? Progress::done : Progress::some;
 }

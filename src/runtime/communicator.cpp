@@ -62,6 +62,7 @@ int Communicator::size() const { return context_->fabric().topology.ranks; }
 std::span<const int> Communicator::hosts() const { return context_->fabric().topology.hosts; }
 
 std::optional<Communicator> Communicator::split(int color, int key) {
+  const trace::Unrecorded quiet;
   struct Wish {
     std::int32_t color, key, rank;
   };

@@ -33,18 +33,22 @@ std::string_view hierarchical_algorithm(Collective collective) {
   }
 }
 
-std::string_view all_reduce_algorithm(std::size_t bytes, int ranks) {
+std::string_view all_reduce_algorithm(std::size_t bytes, int ranks, DataType type) {
   if (ranks <= 2) return "one_shot_all_reduce";
-  if (ranks <= kFewRanks) return bytes * ranks <= 32 * kKiB ? "one_shot_all_reduce" : "two_shot_all_reduce";
+  if (ranks <= kFewRanks) {
+    if (bytes * ranks <= 16 * kKiB) return "one_shot_all_reduce";
+    // A ring copies less, but would round a half type at every hop.
+    return bytes / ranks < 32 * kKiB || size_of(type) == 2 ? "two_shot_all_reduce" : "ring_all_reduce";
+  }
   if (bytes <= 8 * kKiB) return "recursive_doubling_all_reduce";
   return bytes / ranks <= 32 * kKiB ? "halving_doubling_all_reduce" : "ring_all_reduce";
 }
 
-std::string_view flat_algorithm(Collective collective, std::size_t bytes, int ranks) {
+std::string_view flat_algorithm(const Signature& call, std::size_t bytes, int ranks) {
   const bool all_pairs = ranks <= kFewRanks || (ranks <= 4 * kFewRanks && bytes / ranks <= kKiB);
   const bool pipelined = ranks > 2 && bytes / ranks >= 128 * kKiB;
-  switch (collective) {
-    case Collective::all_reduce: return all_reduce_algorithm(bytes, ranks);
+  switch (call.collective) {
+    case Collective::all_reduce: return all_reduce_algorithm(bytes, ranks, call.type);
     case Collective::reduce_scatter: return all_pairs ? "pairwise_reduce_scatter" : "ring_reduce_scatter";
     case Collective::all_gather: return all_pairs ? "pairwise_all_gather" : "ring_all_gather";
     case Collective::broadcast: return pipelined ? "chain_broadcast" : "tree_broadcast";
@@ -67,7 +71,7 @@ Pick default_pick(const Signature& call, std::size_t bytes, int ranks, int hosts
   if (hosts > 1 && hosts < ranks) {
     if (const auto name = hierarchical_algorithm(call.collective); !name.empty()) return {name};
   }
-  return {flat_algorithm(call.collective, bytes, ranks)};
+  return {flat_algorithm(call, bytes, ranks)};
 }
 
 }  // namespace interlock::runtime

@@ -7,48 +7,60 @@
 
 namespace interlock::runtime {
 
+/// About the time that a cache line takes between distant cores.
+constexpr int kPatientLooks = 256;
+
 Execution::Execution(Instance& instance) : instance_(instance), scheduler_(instance.fabric(), pass_, *this) {
   for (const Stage& stage : instance.stages()) {
     addresses_.resize(std::max(addresses_.size(), stage.schedule.most_operands));
     peer_buffers_.emplace_back(stage.peer_bases.size());
   }
+  const bool one_lane = std::all_of(instance.stages().begin(), instance.stages().end(),
+                                    [](const Stage& stage) { return stage.schedule.lanes.empty(); });
+  const Topology& topology = instance.fabric().topology;
+  if (one_lane && topology.cpus == Cpus::enough && topology.host_count == 1) patience_ = kPatientLooks;
 }
 
 void Execution::begin(const Plan& plan, const Arguments& arguments, std::uint64_t stamp, std::uint32_t sequence) {
-  arguments_ = arguments;
+  arguments_ = &arguments;
   pass_.plan = &plan;
   pass_.stamp = stamp;
   pass_.done_bytes = 0;
   pass_.traced = trace::enabled();
   passes_done_ = 0;
+  pass_.patience = arguments.alone && !pass_.traced ? patience_ : 0;
   if (instance_.survey().direct) {
     pass_.places = {arguments.places, next_stage().users.size()};
     instance_.fabric().peer_buffers.trim();
   }
-  if (pass_.traced) {
-    std::size_t chunks = 0;
-    for (const UserBuffer& user : next_stage().users) chunks = std::max(chunks, user.chunks);
-    call_bytes_ = chunks / instance_.survey().block_chunks * plan.block_bytes;
-    call_id_ = {next_stage().traced->id(), sequence};
-    began_ns_ = trace::record_begin(call_id_, call_bytes_);
-  }
+  if (pass_.traced) [[unlikely]]
+    begin_trace(sequence);
   enter_pass();
 }
 
-void Execution::enter_pass() {
+[[gnu::noinline]] void Execution::begin_trace(std::uint32_t sequence) {
+  std::size_t chunks = 0;
+  for (const UserBuffer& user : next_stage().users) chunks = std::max(chunks, user.chunks);
+  call_bytes_ = chunks / instance_.survey().block_chunks * pass_.plan->block_bytes;
+  call_id_ = {next_stage().traced->id(), sequence};
+  began_ns_ = trace::record_begin(call_id_, call_bytes_);
+}
+
+[[gnu::always_inline]] inline void Execution::enter_pass() {
   const Plan& plan = *pass_.plan;
   const PassShape& shape = plan.shape(passes_done_);
   Stage& stage = instance_.stages()[next_stage_];
   pass_.stage = &stage;
-  pass_.staged = shape.staged || arguments_.staged;
+  pass_.staged = shape.staged || arguments_->staged;
   pass_.tile_bytes = shape.tile_bytes;
   pass_.block_bytes = pass_.staged ? shape.tile_bytes * instance_.survey().block_chunks : plan.block_bytes;
   // A line that has just been read is in the cache already, and streaming would only evict it.
-  pass_.streams = plan.streams && !pass_.staged && !arguments_.in_place;
+  pass_.streams = plan.streams && !pass_.staged && !arguments_->in_place;
   ++pass_.launch;
   for (const Stage::MovingBase& own : stage.own_bases) {
-    stage.bases[own.base] =
-        pass_.staged ? own.stand_in : reinterpret_cast<std::uintptr_t>(arguments_.buffers[own.user]) + pass_.done_bytes;
+    stage.bases[own.base] = pass_.staged
+                                ? own.stand_in
+                                : reinterpret_cast<std::uintptr_t>(arguments_->buffers[own.user]) + pass_.done_bytes;
   }
   pass_.greets = passes_done_ < instance_.stages().size() || instance_.barrier_between_passes();
   pass_.peer_buffers = peer_buffers_[next_stage_].data();
@@ -62,8 +74,8 @@ void Execution::enter_pass() {
   opening_ = {schedule.steps.data(), schedule.steps.data() + schedule.opening.end, schedule.opening.lane};
 }
 
-void Execution::leave_pass() {
-  wake_peers();
+[[gnu::always_inline]] inline void Execution::leave_pass() {
+  if (arguments_->rings || passes_done_ + 1 != pass_.plan->passes) wake_peers();
   if (pass_.staged) copy_stand_ins(Role::output);
   if (pass_.plan->pass_divisor != 1) divide_outputs();
   pass_.done_bytes += pass_.plan->shape(passes_done_++).span_bytes;
@@ -77,13 +89,13 @@ Progress Execution::advance() {
       const Step* before = opening_.next;
       run_lane(pass_, opening_, addresses_.data());
       if (opening_.next != before) progress = Progress::some;
-      if (!opening_.finished()) return progress;
+      if (!opening_.finished()) {
+        pass_.patience = 0;  // From here on the waiter decides how long to look.
+        return progress;
+      }
     }
     if (!pass_.stage->schedule.lanes.empty()) {
-      if (!std::exchange(scheduling_, true)) scheduler_.start(arguments_.threads);
-      const Progress lanes = scheduler_.advance(addresses_.data());
-      if (lanes != Progress::done) return std::max(progress, lanes);
-      scheduling_ = false;
+      if (const Progress lanes = advance_lanes(); lanes != Progress::done) return std::max(progress, lanes);
     }
     leave_pass();
     if (passes_done_ == pass_.plan->passes) break;
@@ -94,30 +106,37 @@ Progress Execution::advance() {
   return Progress::done;
 }
 
-void Execution::copy_stand_ins(Role role) const {
+[[gnu::noinline]] Progress Execution::advance_lanes() {
+  if (!std::exchange(scheduling_, true)) scheduler_.start(arguments_->threads);
+  const Progress progress = scheduler_.advance(addresses_.data());
+  scheduling_ = progress != Progress::done;
+  return progress;
+}
+
+[[gnu::noinline]] void Execution::copy_stand_ins(Role role) const {
   const Stage& stage = *pass_.stage;
   const std::size_t span_bytes = pass_.plan->shape(passes_done_).span_bytes;
   for (std::size_t index = 0; index < stage.users.size() && span_bytes != 0; ++index) {
     const UserBuffer& user = stage.users[index];
-    if (user.role != role || arguments_.buffers[index] == nullptr) continue;
+    if (user.role != role || arguments_->buffers[index] == nullptr) continue;
     for (std::size_t block = 0; block < user.chunks / instance_.survey().block_chunks; ++block) {
       auto* real =
-          static_cast<std::byte*>(arguments_.buffers[index]) + block * pass_.plan->block_bytes + pass_.done_bytes;
+          static_cast<std::byte*>(arguments_->buffers[index]) + block * pass_.plan->block_bytes + pass_.done_bytes;
       auto* copy = instance_.stand_in(stage, user) + user.root_chunk * pass_.tile_bytes + block * pass_.block_bytes;
       std::memcpy(role == Role::input ? copy : real, role == Role::input ? real : copy, span_bytes);
     }
   }
 }
 
-void Execution::divide_outputs() const {
+[[gnu::noinline]] void Execution::divide_outputs() const {
   const Plan& plan = *pass_.plan;
   for (std::size_t index = 0; index < pass_.stage->users.size(); ++index) {
     const UserBuffer& user = pass_.stage->users[index];
-    if (user.role != Role::output || arguments_.buffers[index] == nullptr) continue;
+    if (user.role != Role::output || arguments_->buffers[index] == nullptr) continue;
     const bool fixed = instance_.survey().fixed_chunk_bytes != 0;
     const std::size_t bytes = plan.shape(passes_done_).span_bytes * (fixed ? user.chunks : 1);
     for (std::size_t block = 0; block < (fixed ? 1 : user.chunks / instance_.survey().block_chunks); ++block) {
-      auto* data = static_cast<std::byte*>(arguments_.buffers[index]) + block * plan.block_bytes + pass_.done_bytes;
+      auto* data = static_cast<std::byte*>(arguments_->buffers[index]) + block * plan.block_bytes + pass_.done_bytes;
       plan.reduce({&data, &data, 1, 1, bytes, plan.pass_divisor});
     }
   }
@@ -125,8 +144,11 @@ void Execution::divide_outputs() const {
 
 void Execution::wake_peers() {
   using Bell = protocol::Doorbell<protocol::RealMemory>;
-  if (instance_.doorbells().empty()) return;
-  Bell::before_ringing();
+  if (fenced_by_sleepers_) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  } else {
+    Bell::before_ringing();
+  }
   for (std::uint32_t* bell : instance_.doorbells()) Bell::ring(*bell);
 }
 

@@ -13,6 +13,8 @@ struct Arguments {
   /// Run every pass on copies, because the buffers do not lie as the kernel declares. Null ones are left out.
   bool staged = false;
   int threads = 1;
+  bool rings = true;   ///< Unless it does, the caller must call wake_peers() when the call ends.
+  bool alone = false;  ///< The thread has nothing else to advance.
 };
 
 /// Runs one call at a time of one instance.
@@ -32,16 +34,20 @@ class Execution final : public Task {
   void describe(Stall& stall) override;
 
  private:
+  void begin_trace(std::uint32_t sequence);
+  Progress advance_lanes();
   void enter_pass();
   void leave_pass();
   void copy_stand_ins(Role role) const;
   void divide_outputs() const;
 
   Instance& instance_;
-  Arguments arguments_;
+  const Arguments* arguments_ = nullptr;
   Pass pass_;
   LaneState opening_;
   LaneScheduler scheduler_;
+  const bool fenced_by_sleepers_ = instance_.fabric().topology.remote_fences;
+  int patience_ = 0;
   bool scheduling_ = false;
   std::size_t passes_done_ = 0;
   std::size_t next_stage_ = 0;

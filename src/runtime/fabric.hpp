@@ -36,8 +36,12 @@ struct Fabric {
   std::optional<trace::Membership> membership;
   std::unique_ptr<transport::Network> network;
   Workers workers;
-  /// Until then waits sleep rather than yield, because a yield has lost the CPU to a busy stranger.
-  std::atomic<std::int64_t> no_yield_until_ns{0};
+  /// How yielding has fared lately. Threads may race on these harmlessly.
+  struct {
+    std::atomic<int> cheap_in_a_row{0};
+    std::atomic<std::int64_t> shunned_for_ns{0};
+    std::atomic<std::int64_t> shunned_until_ns{0};
+  } yields;
 };
 
 }  // namespace interlock::runtime

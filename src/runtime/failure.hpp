@@ -10,7 +10,7 @@ namespace interlock::runtime {
 
 /// Once a call has begun, peers depend on it: whatever stops it must fail the communicator.
 template <class AnyTask, class Body>
-void guarded(Fabric& fabric, AnyTask& task, Thread thread, Body body) {
+[[gnu::always_inline]] inline void guarded(Fabric& fabric, AnyTask& task, Thread thread, Body body) {
   try {
     body();
   } catch (...) {

@@ -26,14 +26,20 @@ std::uint64_t channel_key(const ChannelEnd& end, const Geometry& geometry) {
 Link Links::open_fifo(const ChannelEnd& end, const Geometry& geometry) const {
   const int sender = end.sends ? topology_.rank : end.peer;
   const int receiver = end.sends ? end.peer : topology_.rank;
-  const std::size_t stride = slot_stride(geometry);
-  const std::size_t bytes = protocol::FifoEnd::memory_bytes(geometry.slots, stride);
+  // Long payloads start on a page. A little way into one, a copy from a page-aligned input stalls on false matches
+  // with its own stores, and polling the header has the prefetcher take lines that the sender is still writing.
+  const std::size_t page = transport::page_bytes();
+  const bool paged = geometry.protocol == Protocol::simple && geometry.capacity >= page;
+  const std::size_t lead =
+      paged ? page - protocol::kLineBytes - protocol::Simple<protocol::RealMemory>::kFirstLineBytes : 0;
+  const std::size_t stride = round_up(slot_stride(geometry), paged ? page : 1);
+  const std::size_t bytes = lead + protocol::FifoEnd::memory_bytes(geometry.slots, stride);
   const std::uint64_t offset = host_.find_or_reserve(hash_values(channel_key(end, geometry), sender, receiver), bytes);
   Link link;
   link.memory = host_.file().map(offset, bytes);
   link.memory.prefer_node(topology_.nodes[receiver]);
   if (geometry.protocol != Protocol::simple) link.staging = transport::Mapping::anonymous(stride);
-  link.fifo.memory = link.memory.data();
+  link.fifo.memory = link.memory.data() + lead;
   link.fifo.staging = link.staging.data();
   link.fifo.slots = geometry.slots;
   link.fifo.slot_stride = stride;

@@ -7,6 +7,7 @@
 #include "interlock/types.hpp"
 #include "protocol/fifo.hpp"
 #include "runtime/host_memory.hpp"
+#include "runtime/store_chooser.hpp"
 #include "runtime/topology.hpp"
 #include "transport/network.hpp"
 
@@ -35,6 +36,7 @@ struct Link {
   protocol::FifoEnd fifo;
   transport::NetworkSender* network_sender = nullptr;
   transport::NetworkReceiver* network_receiver = nullptr;
+  StoreChooser stores;
   transport::Mapping memory;
   transport::Mapping staging;
 };

@@ -12,6 +12,7 @@ using runtime::Context;
 using runtime::Loaded;
 
 void require_same_program(Context& context, const Program& program, const LoadOptions& options) {
+  const trace::Unrecorded quiet;
   const std::uint64_t mine = hash_values(runtime::digest_of(program), options.force, options.guard_scratch);
   std::vector<std::uint64_t> all(context.fabric().topology.ranks);
   context.run(Call{Collective::all_gather, &mine, all.data(), 1, DataType::uint64});

@@ -58,15 +58,26 @@ bool Monitor::record_failure(const Error& error) {
 
 Error Monitor::fail(const Error& error) {
   if (record_failure(error)) {
-    const std::string body = static_cast<char>(error.code()) + std::string(status_.failure_text);
     for (int peer = 0; peer < topology_.ranks; ++peer) {
-      if (!topology_.is_local(peer)) notify(peer, Notice::failure, body.data(), body.size());
+      if (!topology_.is_local(peer)) tell_failure(peer);
     }
   }
   return failure();
 }
 
-void Monitor::leave() { status_.left = true; }
+void Monitor::tell_failure(int peer) const {
+  const Error error = failure();
+  const std::string body = static_cast<char>(error.code()) + std::string(error.what());
+  notify(peer, Notice::failure, body.data(), body.size());
+}
+
+void Monitor::leave() {
+  // Otherwise a peer could learn that this rank has left before it learns why.
+  if (transport::Network* network = network_.load(); network != nullptr && failed()) {
+    for (const int peer : network->peers_in_use()) tell_failure(peer);
+  }
+  status_.left = true;
+}
 
 void Monitor::notify(int peer, Notice kind, const void* body, std::size_t bytes) const {
   transport::Network* network = network_.load();

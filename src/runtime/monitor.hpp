@@ -72,6 +72,7 @@ class Monitor {
   };
 
   bool record_failure(const Error& error);
+  void tell_failure(int peer) const;
   void notify(int peer, Notice kind, const void* body, std::size_t bytes) const;
   void ask_remote_ranks(const Stall& stall);
   std::optional<std::string> why_gone(int peer);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <map>
 
+#include "runtime/entry_notices.hpp"
 #include "support/error.hpp"
 
 namespace interlock::runtime {
@@ -89,6 +90,7 @@ class ScheduleCompiler {
   /// Messages carry their own stamps. Anything else that involves a peer must first know that it is in this call.
   bool needs_greetings(const Lane& lane, const Op& op) const {
     if (op.kind >= OpKind::signal && op.kind <= OpKind::dma) return true;
+    if (op.kind == OpKind::recv && entry_notices_.contains(&op)) return true;
     const std::span regions(lane.regions.data() + op.first_region, op.read_count + op.write_count);
     return std::any_of(regions.begin(), regions.end(), [&](const Region& each) { return each.rank != lane.rank; });
   }
@@ -108,7 +110,7 @@ class ScheduleCompiler {
 
   void add_op(const Lane& lane, const Op& op) {
     const auto reads = lane.reads(op), writes = lane.writes(op);
-    Step move{.kind = StepKind::move, .peer = op.peer};
+    Step move{.kind = StepKind::move, .entry_notice = entry_notices_.contains(&op)};
     switch (op.kind) {
       case OpKind::touch: return add({});
       case OpKind::signal: return add_semaphore_step(StepKind::signal, op.peer, op.object, op.amount);
@@ -224,6 +226,7 @@ class ScheduleCompiler {
   const Kernel& kernel_;
   std::vector<ChannelEnd>& channels_;
   std::vector<bool> read_back_, set_by_peer_;
+  const std::set<const Op*> entry_notices_ = find_entry_notices(kernel_, request_.rank, request_.greeted);
   std::vector<std::int32_t> own_lanes_;
   std::map<ChannelEnd, std::int32_t> channel_index_;
   std::map<std::pair<int, std::int32_t>, std::uint32_t> base_index_;

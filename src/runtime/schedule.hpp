@@ -39,7 +39,8 @@ enum class StepKind : std::uint8_t {
 
 struct Step {
   StepKind kind = StepKind::nothing;
-  bool ends_op = true;  ///< The last of the steps that its op became.
+  bool ends_op = true;        ///< The last of the steps that its op became.
+  bool entry_notice = false;  ///< See entry_notices.hpp.
   std::uint16_t reads = 0;
   std::uint16_t writes = 0;
   std::int32_t in = kNone;  ///< Channel ends.

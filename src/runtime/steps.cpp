@@ -20,17 +20,18 @@ using FlagWord = protocol::Flag<protocol::RealMemory>;
 /// A link of either kind, behind the calls of one protocol.
 template <class Fifo>
 struct Ends {
-  static std::byte* reserve(Link& link, std::size_t bytes) {
+  [[gnu::always_inline]] static std::byte* reserve(Link& link, std::size_t bytes) {
     if (link.network_sender != nullptr) return link.network_sender->reserve();
     return Fifo::has_credit(link.fifo) ? Fifo::outbox(link.fifo, bytes) : nullptr;
   }
 
-  static void send(Link& link, std::size_t bytes, std::uint64_t stamp) {
+  [[gnu::always_inline]] static void send(Link& link, std::size_t bytes, std::uint64_t stamp) {
     if (link.network_sender != nullptr) return link.network_sender->send(bytes, stamp);
     Fifo::send(link.fifo, bytes, stamp);
   }
 
-  static Arrival poll(Link& link, std::size_t bytes, std::uint64_t stamp, const std::byte*& data) {
+  [[gnu::always_inline]] static Arrival poll(Link& link, std::size_t bytes, std::uint64_t stamp,
+                                             const std::byte*& data) {
     if (link.network_receiver == nullptr) {
       data = Fifo::inbox(link.fifo, bytes);
       return Fifo::poll(link.fifo, bytes, stamp);
@@ -41,7 +42,15 @@ struct Ends {
     return message->stamp == stamp && message->bytes == bytes ? Arrival::ready : Arrival::foreign;
   }
 
-  static void release(Link& link) {
+  /// Looking again right here is far quicker than coming back through the callers.
+  [[gnu::always_inline]] static bool arrives(const Pass& pass, Link& link, std::size_t bytes, const std::byte*& data) {
+    for (int looks = 0; poll(link, bytes, pass.stamp, data) != Arrival::ready; ++looks) {
+      if (looks >= pass.patience) return false;
+    }
+    return true;
+  }
+
+  [[gnu::always_inline]] static void release(Link& link) {
     if (link.network_receiver != nullptr) return link.network_receiver->release();
     Fifo::release(link.fifo);
   }
@@ -68,7 +77,8 @@ std::size_t message_bytes(const Pass& pass, const Step& step) {
 }
 
 [[gnu::always_inline]] inline void move_piece(const Pass& pass, const Step& step, const Piece& piece,
-                                              const std::byte* inbox, std::byte* outbox, std::byte** addresses) {
+                                              const std::byte* inbox, std::byte* outbox, std::byte** addresses,
+                                              bool streams_message = false) {
   const Operand* operand = &pass.stage->schedule.operands[piece.first_operand];
   const std::size_t position = piece.position * pass.tile_bytes;
   std::byte** next = addresses;
@@ -78,6 +88,7 @@ std::size_t message_bytes(const Pass& pass, const Step& step) {
   compute::Operands work{addresses, next, static_cast<int>(next - addresses), 0, piece.chunks * pass.tile_bytes};
   if (work.source_count > 1) work.divisor = pass.plan->step_divisor;
   if (outbox != nullptr) next[work.destination_count++] = outbox + position;
+  if (streams_message) work.streamed = 1;
   for (int write = 0; write < step.writes; ++write, ++operand) {
     std::byte* const destination = address_of(pass, *operand);
     if (work.source_count == 1 && destination == addresses[0]) continue;
@@ -88,6 +99,16 @@ std::size_t message_bytes(const Pass& pass, const Step& step) {
   if (work.destination_count != 0) pass.plan->reduce(work);
 }
 
+[[gnu::noinline]] void fill_long_message(const Pass& pass, const Step& step, const std::byte* inbox, std::byte* outbox,
+                                         std::byte** addresses) {
+  StoreChooser& stores = pass.plan->links[step.out]->stores;
+  const std::int64_t began_ns = stores.is_timed() ? trace::now() : 0;
+  for (const Piece& piece : std::span(pass.stage->schedule.pieces).subspan(step.first_piece, step.pieces)) {
+    move_piece(pass, step, piece, inbox, outbox, addresses, stores.streams());
+  }
+  stores.sent(step.amount * pass.tile_bytes, stores.is_timed() ? trace::now() - began_ns : 0);
+}
+
 template <class Fifo>
 [[gnu::always_inline]] inline bool try_move(const Pass& pass, const Step& step, std::byte** addresses) {
   const std::size_t bytes = step.amount * pass.tile_bytes;
@@ -95,10 +116,14 @@ template <class Fifo>
   const std::byte* inbox = nullptr;
   std::byte* outbox = nullptr;
   if (step.out != kNone && (outbox = Ends<Fifo>::reserve(*links[step.out], bytes)) == nullptr) return false;
-  if (step.in != kNone && Ends<Fifo>::poll(*links[step.in], bytes, pass.stamp, inbox) != Arrival::ready) return false;
-  const Piece* pieces = pass.stage->schedule.pieces.data() + step.first_piece;
-  for (std::uint32_t piece = 0; bytes != 0 && piece < step.pieces; ++piece) {
-    move_piece(pass, step, pieces[piece], inbox, outbox, addresses);
+  if (step.in != kNone && !Ends<Fifo>::arrives(pass, *links[step.in], bytes, inbox)) return false;
+  if (std::is_same_v<Fifo, SimpleFifo> && bytes >= StoreChooser::kLeastBytes && outbox != nullptr &&
+      links[step.out]->network_sender == nullptr) {
+    fill_long_message(pass, step, inbox, outbox, addresses);
+  } else if (bytes != 0) {
+    const Piece* pieces = pass.stage->schedule.pieces.data() + step.first_piece;
+    for (std::uint32_t piece = 0; piece < step.pieces; ++piece)
+      move_piece(pass, step, pieces[piece], inbox, outbox, addresses);
   }
   if (step.out != kNone) Ends<Fifo>::send(*links[step.out], bytes, pass.stamp);
   if (step.in != kNone) Ends<Fifo>::release(*links[step.in]);
@@ -117,7 +142,7 @@ bool try_greet(const Pass& pass, const Step& step) {
 bool try_meet(const Pass& pass, const Step& step) {
   Link& link = *pass.plan->links[step.in];
   const std::byte* inbox = nullptr;
-  if (Ends<SimpleFifo>::poll(link, pass.places.size_bytes(), pass.stamp, inbox) != Arrival::ready) return false;
+  if (!Ends<SimpleFifo>::arrives(pass, link, pass.places.size_bytes(), inbox)) return false;
   const auto& moving = pass.stage->peer_bases;
   auto base = std::partition_point(moving.begin(), moving.end(), [&](auto& each) { return each.rank < step.peer; });
   for (; base != moving.end() && base->rank == step.peer; ++base) {
@@ -166,7 +191,7 @@ void run_fill(const Pass& pass, const Step& step) {
   }
 }
 
-bool try_other_step(const Pass& pass, const Step& step) {
+[[gnu::noinline]] bool try_other_step(const Pass& pass, const Step& step) {
   switch (step.kind) {
     case StepKind::wait: return SemaphoreWord::try_take(word_of(pass, step), step.initial, step.amount);
     case StepKind::watch: return SemaphoreWord::holds(word_of(pass, step), step.initial, step.amount);
@@ -187,7 +212,7 @@ void run_steps(const Pass& pass, LaneState& lane, const Step* end, std::byte** a
   const Step* step = lane.next;
   while (step != end) {
     if (step->kind == StepKind::move) {
-      if (!try_move<Fifo>(pass, *step, addresses)) break;
+      if (!(step->entry_notice && pass.greets) && !try_move<Fifo>(pass, *step, addresses)) break;
       ++step;
     } else {
       if (!try_other_step(pass, *step)) break;

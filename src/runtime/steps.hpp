@@ -14,6 +14,7 @@ struct Pass {
   std::size_t block_bytes = 0;
   std::uint64_t stamp = 0;
   std::uint64_t launch = 0;  ///< The instance's passes so far, this one included.
+  int patience = 0;          ///< How often a receive may look again before it gives way.
   bool streams = false;
   bool greets = false;
   bool staged = false;

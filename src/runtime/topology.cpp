@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "runtime/cpu_quota.hpp"
+#include "runtime/remote_fence.hpp"
 #include "support/hash.hpp"
 
 namespace interlock::runtime {
@@ -16,27 +17,30 @@ namespace {
 struct Placement {
   std::uint64_t machine = 0;  // Containers of one machine may be separate hosts, yet compete for its CPUs.
   std::uint64_t quota_group = 0;
-  std::int64_t node = 0;
+  double quota_cpus = 0;
+  std::int32_t node = 0;
+  std::int32_t remote_fences = 0;
   cpu_set_t cpus{};
 };
 
-Placement own_placement(const CpuQuota& quota) {
+Placement own_placement() {
+  const CpuQuota quota = read_cpu_quota();
   std::string boot;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
   unsigned cpu = 0, node = 0;
   ::syscall(SYS_getcpu, &cpu, &node, nullptr);
-  Placement placement{hash_text(boot), hash_text(quota.group), node};
+  Placement placement{hash_text(boot), hash_text(quota.group), quota.cpus, static_cast<std::int32_t>(node),
+                      enable_remote_fences()};
   if (::sched_getaffinity(0, sizeof placement.cpus, &placement.cpus) != 0) {
     for (int each = 0; each < CPU_SETSIZE; ++each) CPU_SET(each, &placement.cpus);
   }
   return placement;
 }
 
-Cpus judge_cpus(const Topology& topology, const std::vector<Placement>& all, const CpuQuota& quota) {
-  const Placement& mine = all[topology.rank];
+Cpus judge_cpus(const Topology& topology, const std::vector<Placement>& all, const Placement& mine) {
   const auto on_my_quota = std::count_if(topology.local_ranks.begin(), topology.local_ranks.end(),
                                          [&](int rank) { return all[rank].quota_group == mine.quota_group; });
-  if (static_cast<double>(on_my_quota) > quota.cpus) return Cpus::rationed;
+  if (static_cast<double>(on_my_quota) > mine.quota_cpus) return Cpus::rationed;
   int rivals = 0;
   cpu_set_t pooled = mine.cpus;
   for (const Placement& other : all) {
@@ -52,8 +56,7 @@ Cpus judge_cpus(const Topology& topology, const std::vector<Placement>& all, con
 }  // namespace
 
 Topology discover_topology(const transport::Rendezvous& rendezvous, std::vector<int> hosts) {
-  const CpuQuota quota = read_cpu_quota();
-  const Placement mine = own_placement(quota);
+  const Placement mine = own_placement();
   std::vector<Placement> all(rendezvous.ranks);
   rendezvous.all_gather(&mine, all.data(), sizeof mine);
 
@@ -65,7 +68,10 @@ Topology discover_topology(const transport::Rendezvous& rendezvous, std::vector<
     topology.nodes.push_back(static_cast<int>(all[rank].node));
     topology.host_count = std::max(topology.host_count, topology.hosts[rank] + 1);
   }
-  topology.cpus = judge_cpus(topology, all, quota);
+  topology.cpus = judge_cpus(topology, all, mine);
+  topology.remote_fences = std::all_of(topology.local_ranks.begin(), topology.local_ranks.end(), [&](int rank) {
+    return all[rank].remote_fences != 0 && judge_cpus(topology, all, all[rank]) == Cpus::enough;
+  });
   return topology;
 }
 

@@ -22,6 +22,7 @@ struct Topology {
   std::vector<int> nodes;  ///< Each rank's NUMA node at start-up.
   int host_count = 1;
   Cpus cpus = Cpus::enough;
+  bool remote_fences = false;  ///< Alike on all ranks of a host; see remote_fence.hpp.
 
   bool is_local(int peer) const { return local_index[peer] >= 0; }
 };

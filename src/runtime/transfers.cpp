@@ -30,7 +30,8 @@ struct Transfers::Pipe {
       : sends(is_sender),
         peer(far_rank),
         loaded(fabric, {find_algorithm("send_recv").build({})}, pair_options(fabric.topology, traffic, sends, peer)),
-        envelope_plan(make_plan(loaded.instance, {.count = sizeof envelope}, Protocol::simple, 0)) {}
+        envelope_plan(make_plan(loaded.instance, {.count = sizeof envelope}, Protocol::simple, 0)),
+        runs(traffic == Traffic::uneven ? 1U << 31 : 0) {}
 
   const bool sends;
   const int peer;
@@ -39,8 +40,10 @@ struct Transfers::Pipe {
   const Plan envelope_plan;
   Plan data_plan;
   void* buffers[2] = {};
+  const Arguments arguments{.buffers = buffers, .rings = false};
+  bool owes_ring = false;
   Phase phase = Phase::idle;
-  std::uint32_t runs = 0;
+  std::uint32_t runs;  // Numbers the launches in traces, apart for each kind of traffic.
 
   std::vector<Posted> queue;  // Of sends; those before `sent` are done.
   std::size_t sent = 0;
@@ -119,7 +122,7 @@ void Transfers::accept(const Posted& receive, int peer, const Envelope& envelope
 
 void Transfers::deliver(const Posted& receive, int peer, const Envelope& envelope, const void* data) {
   accept(receive, peer, envelope);
-  if (envelope.count != 0) std::memmove(receive.transfer.data, data, envelope.count * size_of(envelope.type));
+  if (envelope.count != 0) std::memmove(receive.transfer.data, data, envelope.bytes());
   finish(receive);
 }
 
@@ -135,14 +138,14 @@ void Transfers::send_to_self(const Posted& send) {
     deliver(*receive, transfer.peer, envelope, transfer.data);
   } else {
     const auto* data = static_cast<const std::byte*>(transfer.data);
-    early_.push_back({transfer.peer, envelope, {data, data + transfer.count * size_of(transfer.type)}});
+    early_.push_back({transfer.peer, envelope, {data, data + envelope.bytes()}});
   }
   finish(send);
 }
 
 void Transfers::begin_envelope(Pipe& pipe) {
   pipe.buffers[pipe.sends ? 0 : 1] = &pipe.envelope;
-  pipe.loaded.execution.begin(pipe.envelope_plan, {pipe.buffers}, stamp_, ++pipe.runs);
+  pipe.loaded.execution.begin(pipe.envelope_plan, pipe.arguments, stamp_, ++pipe.runs);
   pipe.phase = Pipe::Phase::envelope;
 }
 
@@ -152,7 +155,7 @@ void Transfers::begin_data(Pipe& pipe, void* data) {
     pipe.data_plan = make_plan(pipe.loaded.instance, signature, Protocol::simple, 0);
   }
   pipe.buffers[pipe.sends ? 0 : 1] = data;
-  pipe.loaded.execution.begin(pipe.data_plan, {pipe.buffers}, pipe.data_plan.digest, ++pipe.runs);
+  pipe.loaded.execution.begin(pipe.data_plan, pipe.arguments, pipe.data_plan.digest, ++pipe.runs);
   pipe.phase = Pipe::Phase::data;
 }
 
@@ -160,6 +163,7 @@ void Transfers::begin_data(Pipe& pipe, void* data) {
 bool Transfers::advance_pipe(Pipe& pipe, bool& progressed) {
   const Progress progress = pipe.loaded.execution.advance();
   progressed |= progress != Progress::none;
+  pipe.owes_ring |= progress == Progress::done;
   return progress == Progress::done;
 }
 
@@ -169,11 +173,13 @@ bool Transfers::advance_send(Pipe& pipe) {
     const Transfer& transfer = pipe.queue[pipe.sent].transfer;
     if (pipe.phase == Pipe::Phase::idle) {
       pipe.envelope = {transfer.count, transfer.tag, transfer.type};
+      if (pipe.envelope.holds_data())
+        std::copy_n(static_cast<std::byte*>(transfer.data), pipe.envelope.bytes(), pipe.envelope.data);
       begin_envelope(pipe);
     }
     if (pipe.phase == Pipe::Phase::envelope) {
       if (!advance_pipe(pipe, progressed)) break;
-      if (transfer.count != 0) begin_data(pipe, transfer.data);
+      if (!pipe.envelope.holds_data()) begin_data(pipe, transfer.data);
     }
     if (pipe.phase == Pipe::Phase::data && !advance_pipe(pipe, progressed)) break;
     pipe.phase = Pipe::Phase::idle;
@@ -198,7 +204,12 @@ bool Transfers::advance_receive(Pipe& pipe) {
       } else {
         pipe.early.resize(checked_bytes("a peer's send", pipe.envelope.count, pipe.envelope.type));
       }
-      if (pipe.envelope.count != 0) begin_data(pipe, pipe.matched ? pipe.matched->transfer.data : pipe.early.data());
+      auto* const place = pipe.matched ? static_cast<std::byte*>(pipe.matched->transfer.data) : pipe.early.data();
+      if (pipe.envelope.holds_data()) {
+        std::copy_n(pipe.envelope.data, pipe.envelope.bytes(), place);
+      } else {
+        begin_data(pipe, place);
+      }
     }
     if (pipe.phase == Pipe::Phase::data && !advance_pipe(pipe, progressed)) break;
     pipe.phase = Pipe::Phase::idle;
@@ -216,11 +227,14 @@ bool Transfers::advance_receive(Pipe& pipe) {
 Progress Transfers::advance() {
   bool progressed = false;
   for (Pipe* pipe : open_pipes_) progressed |= pipe->sends ? advance_send(*pipe) : advance_receive(*pipe);
+  if (unfinished_ == 0) wake_peers();
   return unfinished_ == 0 ? Progress::done : progressed ? Progress::some : Progress::none;
 }
 
 void Transfers::wake_peers() {
-  // Nothing to do: each pass of send_recv is a single step, and a pass rings its peer when it ends.
+  for (Pipe* pipe : open_pipes_) {
+    if (std::exchange(pipe->owes_ring, false)) pipe->loaded.execution.wake_peers();
+  }
 }
 
 void Transfers::describe(Stall& stall) {

@@ -1,5 +1,5 @@
 // Sends and receives between pairs of ranks, all advancing together. Each is two runs of the proved send_recv kernel:
-// an envelope that says what is coming, then the data.
+// an envelope that says what is coming, then the data unless the envelope holds it.
 #pragma once
 
 #include "runtime/execution.hpp"
@@ -35,6 +35,10 @@ class Transfers final : public Task {
     std::int32_t tag = 0;
     DataType type = DataType::uint8;
     std::uint8_t padding[3] = {};
+    std::byte data[32] = {};  ///< As much as still fits in the first cache line of a FIFO slot.
+
+    std::size_t bytes() const { return count * size_of(type); }
+    bool holds_data() const { return bytes() <= sizeof data; }
   };
   struct Posted {
     Transfer transfer;

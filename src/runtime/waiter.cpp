@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "protocol/doorbell.hpp"
+#include "runtime/remote_fence.hpp"
 
 namespace interlock::runtime {
 namespace {
@@ -13,7 +14,9 @@ constexpr std::int64_t kSpinNs = 20'000;
 constexpr std::int64_t kYieldNs = 1'000'000;
 /// A yield this long gave a whole time slice away, where a sleeper would have been run as soon as it was woken.
 constexpr std::int64_t kCostlyYieldNs = 1'000'000;
-constexpr std::int64_t kShunYieldNs = 50'000'000;
+/// Where few yields pass between costly ones, a busy stranger is taking the CPU, so waits sleep instead for a while.
+constexpr int kFewYields = 16;
+constexpr std::int64_t kLongestShunNs = 200'000'000;
 constexpr std::int64_t kInspectEveryNs = 20'000'000;
 
 void relax_cpu() {
@@ -58,13 +61,19 @@ void Waiter::look_for_trouble(std::int64_t now_ns) {
 
 bool Waiter::yield(std::int64_t now_ns) {
   if (fabric_.topology.cpus == Cpus::rationed || now_ns - stalled_ns_ >= kYieldNs ||
-      now_ns < fabric_.no_yield_until_ns.load(std::memory_order_relaxed)) {
+      now_ns < fabric_.yields.shunned_until_ns.load(std::memory_order_relaxed)) {
     return false;
   }
   ::sched_yield();
-  if (const std::int64_t after_ns = trace::now(); after_ns - now_ns > kCostlyYieldNs) {
-    fabric_.no_yield_until_ns.store(after_ns + kShunYieldNs, std::memory_order_relaxed);
+  auto& yields = fabric_.yields;
+  const std::int64_t after_ns = trace::now();
+  if (after_ns - now_ns <= kCostlyYieldNs) {
+    if (yields.cheap_in_a_row < kFewYields) ++yields.cheap_in_a_row;
+    return true;
   }
+  const bool again = yields.cheap_in_a_row.exchange(0) < kFewYields;
+  yields.shunned_for_ns = again ? std::min(2 * yields.shunned_for_ns + kCostlyYieldNs, kLongestShunNs) : 0;
+  yields.shunned_until_ns = after_ns + yields.shunned_for_ns;
   return true;
 }
 
@@ -74,7 +83,9 @@ void Waiter::sleep() {
   armed_ = !armed_;
   if (armed_) {
     // The task gets one more look before the sleep itself.
-    ticket_ = Bell::arm(bell);
+    const std::uint32_t earlier = std::exchange(ticket_, Bell::arm(bell));
+    // A bell that has stayed armed since the last time is one that every waker already sees.
+    if (fabric_.topology.remote_fences && ticket_ != earlier) run_remote_fences();
     if (network_ != nullptr) network_->rest();
     return;
   }

@@ -59,11 +59,11 @@ class Waiter {
 
 /// Advances the task until it is done.
 template <class AnyTask>
-void drive(Fabric& fabric, AnyTask& task, Thread thread) {
+[[gnu::always_inline]] inline void drive(Fabric& fabric, AnyTask& task, Thread thread) {
+  Progress progress = task.advance();
+  if (progress == Progress::done) return;
   Waiter waiter(fabric, task, thread);
-  for (Progress progress = task.advance(); progress != Progress::done; progress = task.advance()) {
-    waiter.pause(progress);
-  }
+  for (; progress != Progress::done; progress = task.advance()) waiter.pause(progress);
 }
 
 }  // namespace interlock::runtime

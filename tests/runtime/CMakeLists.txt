@@ -1,0 +1,2 @@
+interlock_test(runtime USES runtime NEEDS interlock_command)
+add_test(NAME layers COMMAND "${PROJECT_SOURCE_DIR}/scripts/check_layers.py")
