@@ -137,6 +137,20 @@ TEST_F(TracedJob, IsWrittenAfterATimeoutOrADeadPeer) {
   }
 }
 
+TEST_F(TracedJob, CoversAnMpiProgram) {
+  const std::string program = build_path("tests/bin/mpi_program_openmpi"), shim = build_path("lib/libinterlock_mpi.so");
+  if (!std::filesystem::exists(program) || std::filesystem::exists(build_path("lib/libinterlock_mpi_openmpi.so"))) {
+    GTEST_SKIP() << "the MPI shim is not built for Open MPI";
+  }
+  const Outcome job =
+      run_program({"LD_PRELOAD=" + shim, "INTERLOCK_TRACE=" + folder.path(), "INTERLOCK_RAILS=lo",
+                   "OMPI_MCA_btl=self,vader", "OMPI_MCA_pml=ob1", "OMPI_MCA_mpi_yield_when_idle=1", "mpirun.openmpi",
+                   "--allow-run-as-root", "--oversubscribe", "-n", "3", program, "all"});
+  ASSERT_EQ(job.status, 0) << job.err;
+  EXPECT_THAT(text("summary.txt"), AllOf(HasSubstr("Trace of 3 ranks"), HasSubstr("rank 2, thread 0: busy")));
+  EXPECT_FALSE(events("f", "message").empty());
+}
+
 bool move_clock_ahead() {
   if (unshare(CLONE_NEWTIME) != 0) return false;
   const std::string offset = "monotonic 1000 0";
