@@ -9,11 +9,12 @@ UV_INSTALL = .venv/bin/uv pip install --quiet --python .venv/bin/python
 	$(UV_INSTALL) --requirement pyproject.toml --all-extras --group dev
 	touch $@
 
-# The module is linked from the objects in build/, so the install itself compiles nothing.
+# The module is linked from the objects in build/ and used in place. The install adds only the entry points.
 python: configure .venv/requirements.stamp
-	cmake --preset release -DINTERLOCK_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python
+	cmake --preset release -DINTERLOCK_PYTHON=ON "-DPython_EXECUTABLE=$(CURDIR)/.venv/bin/python"
 	cmake --build build --target interlock_python interlock_command
-	$(UV_INSTALL) --no-deps --no-build-isolation --reinstall -Cwheel.cmake=false -Cwheel.packages=build/python/interlock .
+	$(UV_INSTALL) --no-deps --no-build-isolation --reinstall -Cwheel.cmake=false '-Cwheel.exclude=interlock/**' .
+	echo "$(CURDIR)/build/python" > "$$(.venv/bin/python -c 'import site; print(site.getsitepackages()[0])')/interlock.pth"
 
 test: test-python
 test-python: python
