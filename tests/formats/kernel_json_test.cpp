@@ -146,6 +146,8 @@ TEST(AnyFormat, UnknownAndOversizedFilesAreRefused) {
   EXPECT_THAT(refusal_of("<html></html>"), StartsWith("file:1: unknown format"));
   EXPECT_THAT(refusal_of(kPush + std::string("\0 more", 6)), HasSubstr("zero byte"));
   EXPECT_THAT(refusal_of("{\"lanes\":" + std::string(1'000'000, '[')), HasSubstr("nested deeper than the limit"));
+  EXPECT_THAT(refusal_of("{" + std::string(1 << 25, ',')), HasSubstr("more than the limit of 33554432 values"));
+  EXPECT_THAT(refusal_of(std::string((1 << 22) + 1, '<')), HasSubstr("more than the limit of 4194304 tags"));
   std::string nested = "<algo>";
   for (int i = 0; i < 100'000; ++i) nested += "<a>";
   for (int i = 0; i < 100'000; ++i) nested += "</a>";

@@ -54,6 +54,11 @@ class JsonDocument::Parser {
     if (const auto zero = text_.find('\0'); zero != std::string_view::npos) {
       reject_at(document_.path_, lines_.line_at(zero), "not valid JSON: it holds a zero byte");
     }
+    // Every value but the first follows one of these, so a file past the limit is refused without being parsed.
+    const auto precedes_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
+    if (static_cast<std::size_t>(std::count_if(text_.begin(), text_.end(), precedes_value)) >= kMaxJsonValues) {
+      reject_at(document_.path_, 1, "the file holds more than the limit of {} values", kMaxJsonValues);
+    }
     nlohmann::json::sax_parse(WatchedIterator{text_.data(), &last_read_},
                               WatchedIterator{text_.data() + text_.size(), &last_read_}, this);
   }
@@ -109,9 +114,6 @@ class JsonDocument::Parser {
   }
 
   bool add(Type type, std::uint64_t payload) {
-    if (document_.nodes_.size() == kMaxJsonValues) {
-      reject_at(document_.path_, line(), "the file holds more than the limit of {} values", kMaxJsonValues);
-    }
     document_.nodes_.push_back({static_cast<std::uint32_t>(line()), type, key_, payload});
     return true;
   }
