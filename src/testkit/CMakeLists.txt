@@ -1,4 +1,4 @@
-interlock_module(testkit INTERNAL USES runtime algorithms formats lower prove report)
+interlock_module(testkit INTERNAL USES runtime compute algorithms formats lower prove report)
 
 # The programs in scripts/ are carried in the command as string literals, so that it needs no file beside it.
 file(GLOB scripts CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/scripts" scripts/*.py scripts/*.c)

@@ -99,6 +99,7 @@ TEST(Cells, HoldRangesWithEitherDecimalMark) {
     const DataRange range = case_with("input_data_ranges", cell).inputs[0].tensors[0].range;
     EXPECT_EQ(std::tuple(range.low, range.high, range.forced.size()), std::tuple(-0.5, 1.5, 0)) << cell;
   }
+  EXPECT_EQ(case_with("input_data_ranges", "(-1,1,nan,-7,0)").inputs[0].tensors[0].range.forced.size(), 3);
   EXPECT_EQ(case_with("input_data_ranges", "(1,5)").inputs[0].tensors[0].range.high, 5);
   EXPECT_EQ(case_with("input_data_ranges", "(0, 1, float('inf'))").inputs[0].tensors[0].range.forced.at(0), kInf);
 }

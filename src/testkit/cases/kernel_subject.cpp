@@ -17,7 +17,7 @@ std::string kernel_named_by(const Case& test_case) {
   for (int kind = 0; kind < static_cast<int>(Collective::permute); ++kind)
     names.push_back(name_of(static_cast<Collective>(kind)));
   for (const Algorithm& algorithm : algorithms()) {
-    if (algorithm.name == lowercase(test_case.op_name)) return std::string(algorithm.name);
+    if (same_name(algorithm.name, test_case.op_name)) return std::string(algorithm.name);
     names.push_back(algorithm.name);
   }
   std::string path = test_case.path_of(test_case.op_name);

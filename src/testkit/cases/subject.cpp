@@ -16,11 +16,14 @@ struct Planned {
   const Algorithm* algorithm = nullptr;
 };
 
+/// Such as grouped_all_reduce, whose inputs are a list even without the extra brackets.
+bool is_named_grouped(const Case& test_case) { return lowercase(test_case.op_name).starts_with("grouped"); }
+
 std::optional<Planned> planned_collective(const Case& test_case) {
   std::string name = lowercase(test_case.op_name);
-  if (name.starts_with("grouped")) name.erase(0, name.find_first_not_of("_ ", 7));
+  if (is_named_grouped(test_case)) name.erase(0, name.find_first_not_of("_ ", 7));
   for (const Algorithm& algorithm : algorithms()) {
-    if (algorithm.name != name) continue;
+    if (!same_name(algorithm.name, name)) continue;
     if (algorithm.collective.value_or(Collective::permute) == Collective::permute) return std::nullopt;
     return Planned{*algorithm.collective, &algorithm};
   }
@@ -40,7 +43,8 @@ Shape collective_output_shape(Shape shape, int inputs, int outputs) {
   return shape;
 }
 
-void add_collective_step(Subject& subject, const Case& test_case, const Planned& planned, const CaseInput& tensor) {
+void add_collective_step(Subject& subject, const Case& test_case, const Planned& planned, const CaseInput& tensor,
+                         std::size_t tensor_count) {
   Step step = step_for(test_case, tensor.type.value_or(DataType::float32), subject.ranks);
   step.name = name_of(planned.kind);
   step.call.collective = planned.kind;
@@ -65,7 +69,7 @@ void add_collective_step(Subject& subject, const Case& test_case, const Planned&
   pair[0].shape = tensor.shape;
   pair[1].shape = collective_output_shape(tensor.shape, inputs, output_blocks(planned.kind, subject.ranks));
   for (Argument& argument : pair) {
-    if (test_case.inputs[0].is_list) argument.name += fmt::format("[{}]", subject.steps.size());
+    if (tensor_count > 1) argument.name += fmt::format("[{}]", subject.steps.size());
     if (argument.alias) argument.alias->buffer += first;
     subject.arguments.push_back(argument);
   }
@@ -87,15 +91,16 @@ Subject collective_subject(const Case& test_case, Planned planned) {
     test_case.in_column("op_name", [&] { planned.algorithm->build({.in_place = true}); });
   }
   if (planned.kind == Collective::barrier) {
-    add_collective_step(subject, test_case, planned, {});
+    add_collective_step(subject, test_case, planned, {}, 0);
     return subject;
   }
-  if (test_case.inputs.size() != 1 || test_case.inputs[0].tensors.empty()) {
+  const std::vector<const CaseInput*> tensors = tensors_of(test_case);
+  if (tensors.empty() || (tensors.size() != test_case.inputs[0].tensors.size() && !is_named_grouped(test_case))) {
     test_case.refuse("input_shapes", fmt::format("{} takes 1 input tensor, not {}; for a list of tensors write "
                                                  "(((4,), (8,)),)",
-                                                 test_case.op_name, tensors_of(test_case).size()));
+                                                 test_case.op_name, tensors.size()));
   }
-  for (const CaseInput& tensor : test_case.inputs[0].tensors) add_collective_step(subject, test_case, planned, tensor);
+  for (const CaseInput* tensor : tensors) add_collective_step(subject, test_case, planned, *tensor, tensors.size());
   return subject;
 }
 
@@ -147,10 +152,19 @@ std::vector<const CaseInput*> tensors_of(const Case& test_case) {
   return tensors;
 }
 
+bool same_name(std::string_view a, std::string_view b) {
+  const auto letters_of = [](std::string_view name) {
+    std::string letters = lowercase(name);
+    std::erase(letters, '_');
+    return letters;
+  };
+  return letters_of(a) == letters_of(b);
+}
+
 int ranks_of(const Case& test_case, int fallback) {
   const Literal* given = test_case.attribute("ranks");
   const auto ranks =
-      given == nullptr ? fallback : test_case.in_column("attributes", [&] { return given->as_integer(1, 1 << 30); });
+      given == nullptr ? fallback : test_case.in_column("attributes", [&] { return given->as_integer(1, kMaxRanks); });
   if (ranks > kMaxLocalRanks) {
     throw CaseFailure(Failure::too_large, fmt::format("{} ranks is over the limit of {}", ranks, kMaxLocalRanks));
   }
@@ -185,7 +199,7 @@ void require_room(const Subject& subject, const CaseOptions& options) {
   bytes *= subject.ranks;
   if (bytes <= static_cast<double>(options.memory_bytes)) return;
   throw CaseFailure(Failure::too_large,
-                    fmt::format("it needs {:.4g} MiB with its reference, and a case may take {:.4g} "
+                    fmt::format("it needs {:.1f} MiB with its reference, and a case may take {:.1f} "
                                 "MiB; see --memory and --jobs",
                                 bytes / kMiB, static_cast<double>(options.memory_bytes) / kMiB));
 }

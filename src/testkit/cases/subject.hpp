@@ -53,6 +53,8 @@ std::string lowered_json(const tile::Lowered& lowered);
 
 // Shared by the kinds of subject.
 
+/// Whether they differ only in case and underscores.
+bool same_name(std::string_view a, std::string_view b);
 int ranks_of(const Case& test_case, int fallback);
 /// Refuses an attribute that is not one of `known`, unless a Python function may take it.
 void allow_attributes(const Case& test_case, std::vector<std::string_view> known);

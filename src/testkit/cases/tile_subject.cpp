@@ -5,7 +5,6 @@
 
 #include "formats/json/document.hpp"
 #include "interlock/tile_builtins.hpp"
-#include "support/text.hpp"
 #include "testkit/cases/subject.hpp"
 #include "testkit/cases/tool.hpp"
 
@@ -140,13 +139,8 @@ Subject python_subject(const Case& test_case, const CaseOptions& options, std::s
 }  // namespace
 
 std::optional<Subject> tile_or_python_subject(const Case& test_case, const CaseOptions& options) {
-  const auto plain = [](std::string_view name) {
-    std::string letters = lowercase(name);
-    std::erase(letters, '_');
-    return letters;
-  };
   for (const std::string_view name : tile::builtin_names()) {
-    if (plain(name) == plain(test_case.op_name)) return builtin_tile_subject(test_case, options, std::string(name));
+    if (same_name(name, test_case.op_name)) return builtin_tile_subject(test_case, options, std::string(name));
   }
   const std::size_t suffix = test_case.op_name.rfind(".py:");
   if (suffix == std::string::npos) return std::nullopt;

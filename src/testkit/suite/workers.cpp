@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <vector>
 
+#include "compute/reduce.hpp"
 #include "support/processes.hpp"
 #include "testkit/ranks.hpp"
 
@@ -57,6 +58,8 @@ Workers::Workers(int jobs, std::chrono::milliseconds stage_timeout, Body body, D
       timeout_s_(std::chrono::duration<double>(stage_timeout).count()),
       body_(std::move(body)),
       done_(std::move(done)) {
+  // Asking the processor what it can do is slow in a virtual machine. Every forked rank inherits this answer.
+  compute::reduce_function(DataType::float32, ReduceOp::sum);
   stop_signal = 0;
   for (std::size_t i = 0; i < kStopSignals.size(); ++i) {
     earlier_handlers[i] = std::signal(kStopSignals[i], [](int signal) { stop_signal = signal; });

@@ -30,7 +30,7 @@ struct CommaSurvey {
     for (std::size_t at = text.find(','); at != kNowhere; at = text.find(',', at + 1)) {
       const std::string_view before = text.substr(0, at), after = text.substr(at + 1);
       if (before.empty() || after.empty() || !is_digit(before.back()) || !is_digit(after[0])) {
-        separates = separates || (!trim(before).empty() && !trim(after).empty());
+        separates = separates || (after.starts_with(' ') && !trim(before).empty() && !trim(after).empty());
         continue;
       }
       between_digits.push_back(at);
@@ -41,7 +41,7 @@ struct CommaSurvey {
   }
 
   std::vector<std::size_t> between_digits;
-  bool separates = false;  ///< Some other comma stands between two values.
+  bool separates = false;  ///< Some other comma, with a space after it, stands between two values.
   bool surely_decimal = false;
 };
 
