@@ -18,6 +18,9 @@ foreach(folder support kernel protocol compute trace prove formats lower explore
   interlock_add_folder(src/${folder})
 endforeach()
 include(Library)
+if(NOT SKBUILD)
+  include(Install)
+endif()
 
 if(SKBUILD OR INTERLOCK_PYTHON)
   interlock_add_folder(python)

@@ -1,0 +1,31 @@
+.PHONY: test-sanitizers test-aarch64 fuzz
+
+# The Heavy suites differ from the others only in size.
+test-sanitizers:
+	@scripts/install-packages build test sanitize
+	cmake --preset asan
+	cmake --build build-asan --target test_library test_runtime
+	build-asan/tests/bin/test_library --gtest_brief=1 --gtest_filter='-Heavy*'
+	build-asan/tests/bin/test_runtime --gtest_brief=1
+	cmake --preset tsan
+	cmake --build build-tsan --target test_library
+	build-tsan/tests/bin/test_library --gtest_brief=1 --gtest_filter='Threads*'
+
+# The suites that start no other program, since those would not run under the emulator.
+AARCH64_TESTS = support kernel compute protocol algorithms
+test-aarch64:
+	@scripts/install-packages build cross
+	scripts/fetch-arm64-libraries build-aarch64/libraries
+	cmake --preset aarch64
+	cmake --build build-aarch64 --target $(addprefix test_,$(AARCH64_TESTS))
+	for name in $(AARCH64_TESTS); do ctest --test-dir build-aarch64 --output-on-failure -R "^$$name$$" || exit 1; done
+
+# An input that fails is left in build-fuzz. Once the fault is mended, add it to tests/fuzz/seeds.
+FUZZ_SECONDS ?= 180
+fuzz:
+	@scripts/install-packages build sanitize
+	cmake --preset fuzz
+	cmake --build build-fuzz --target fuzzers
+	cd build-fuzz && ls ../tests/fuzz/seeds | xargs -P "$$(nproc)" -I % sh -c 'mkdir -p corpus/% && \
+	  tests/bin/fuzz_% -verbosity=0 -print_final_stats=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 -artifact_prefix=%- \
+	  corpus/% ../tests/fuzz/seeds/%'

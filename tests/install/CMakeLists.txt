@@ -1,0 +1,4 @@
+if(NOT INTERLOCK_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME install COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/library" "${PROJECT_BINARY_DIR}")
+  set_tests_properties(install PROPERTIES TIMEOUT 600)
+endif()
