@@ -58,11 +58,11 @@ int check_types_and_operators(interlockComm_t comm, int rank) {
     OK(interlockAllReduce(&value, &value, 1, interlockInt32, op, comm));
     EXPECT(value == results[op]);
   }
-#define EXPECT_REDUCED(Type, type, op, input, result)         \
-  do {                                                        \
-    Type value = (Type)(input);                               \
+#define EXPECT_REDUCED(Type, type, op, input, result)          \
+  do {                                                         \
+    Type value = (Type)(input);                                \
     OK(interlockAllReduce(&value, &value, 1, type, op, comm)); \
-    EXPECT(value == (Type)(result));                          \
+    EXPECT(value == (Type)(result));                           \
   } while (0)
   EXPECT_REDUCED(int8_t, interlockInt8, interlockMax, rank - 1, 1);
   EXPECT_REDUCED(uint8_t, interlockUint8, interlockMax, rank - 1, -1);
@@ -196,6 +196,9 @@ int check_bad_arguments(interlockComm_t comm, int rank) {
   OK(interlockGroupEnd());
   OK(interlockAllReduce(&value, &value, 1, interlockInt, interlockSum, comm));
   EXPECT(value == 3);
+  interlockResult_t error = interlockInProgress;
+  OK(interlockCommGetAsyncError(comm, &error));
+  EXPECT(error == interlockSuccess);
   for (interlockResult_t result = interlockSuccess; result <= interlockInProgress; ++result) {
     EXPECT(strcmp(interlockGetErrorString(result), interlockGetErrorString(result + 1)) != 0);
   }
@@ -205,8 +208,6 @@ int check_bad_arguments(interlockComm_t comm, int rank) {
 int check_mismatch(interlockComm_t comm, int rank) {
   int values[2] = {0, 0};
   interlockResult_t error = interlockInProgress;
-  OK(interlockCommGetAsyncError(comm, &error));
-  EXPECT(error == interlockSuccess);
   EXPECT(interlockAllReduce(values, values, rank == 2 ? 2 : 1, interlockInt, interlockSum, comm) == interlockMismatch);
   EXPECT(strstr(interlockGetLastError(), "rank 2") != NULL);
   EXPECT(interlockBarrier(comm) == interlockMismatch);

@@ -78,6 +78,7 @@ TEST_P(Mismatches, NameBothRanksAndCalls) {
       const Disagreement& d = GetParam();
       Communicator communicator = member.join();
       run_case(communicator, d.usual);
+      member.meet();  // A failure would reach a rank that is still in the good call.
       const int odd_rank = member.ranks - 1;
       const Error error = error_from([&] {
         const Trial trial(communicator, member.rank == odd_rank ? d.odd : d.usual);
@@ -232,6 +233,7 @@ TEST(Faults, AnAbsentRankIsNamedWithTheCall) {
     with_members(ranks, [](Member& member) {
       Communicator communicator = member.join();
       run_case(communicator, {.count = 10});
+      member.meet();
       const int absent = member.ranks - 1;
       if (member.rank != absent) {
         const Error error = time_out_without_last_rank(member, communicator);
@@ -268,6 +270,7 @@ TEST(Faults, AStoppedRankIsNamedWithTheCall) {
 TEST(Faults, AReceiveThatNobodyAnswersTimesOut) {
   with_members(2, [](Member& member) {
     Communicator communicator = member.join();
+    member.meet();
     if (member.rank == 0) {
       communicator.set_timeout(kShortTimeout);
       int value = 0;

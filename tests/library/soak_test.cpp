@@ -169,6 +169,7 @@ TEST(Threads, LargeCallsAndRequestsAreExact) {
 TEST(Threads, FailuresReachEveryRank) {
   with_threads(3, [](Member& member) {
     Communicator mismatched = member.join(), aborted = member.join();
+    member.meet();
     const auto call = [&] { run_case(mismatched, {.count = member.rank == 2 ? 10U : 11U}); };
     EXPECT_EQ(error_from(call).code(), ErrorCode::mismatch);
     if (member.rank == 0) aborted.abort();

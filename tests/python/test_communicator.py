@@ -155,11 +155,12 @@ def test_ranks_can_be_threads_since_calls_release_the_gil():
 @pytest.mark.parametrize("wait", [Communicator.barrier, lambda c: c.start.barrier().wait()], ids=["call", "request"])
 def test_ctrl_c_interrupts_a_wait_and_tells_the_others(wait):
     def body(communicator):
-        communicator.barrier()
         if communicator.rank == 1:
             with pytest.raises(interlock.AbortedError, match="rank 0"):
+                communicator.send(b"!", 0)
                 communicator.recv(bytearray(1), 0)
             return
+        communicator.recv(bytearray(1), 1)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         with pytest.raises(KeyboardInterrupt):
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -129,6 +129,10 @@ def beyond_gloo(rank, ranks):
     received = [torch.empty(rank, 2) for _ in range(ranks)]
     dist.all_to_all(received, parts)
     assert_close(received, [parts[rank]] * ranks)
+    splits = [1 if 0 in (rank, peer) else 2 for peer in range(ranks)]
+    swapped = torch.full((sum(splits),), rank)
+    dist.all_to_all_single(swapped, swapped, *([] if rank == 0 else [splits, splits]))
+    assert swapped.tolist() == [peer for peer in range(ranks) for _ in range(splits[peer])]
     whole = inputs[rank].clone()
     dist.reduce_scatter_tensor(whole[:1], whole)
     assert_close(whole[0], inputs.sum(0)[rank])
@@ -361,7 +365,7 @@ def fails(kind, pattern):
 
 @check(2)
 def mismatches(rank, ranks):
-    groups = [dist.new_group() for _ in range(3)]
+    groups = [dist.new_group() for _ in range(4)]
     with fails(interlock.MismatchError, "rank 0.*all_reduce.*rank 1"):
         dist.all_reduce(torch.ones(1 + rank), group=groups[0])
     work = dist.all_reduce(torch.ones(1), [ReduceOp.SUM, ReduceOp.MAX][rank], group=groups[1], async_op=True)
@@ -369,6 +373,8 @@ def mismatches(rank, ranks):
         work.get_future().wait()
     with fails(interlock.MismatchError, "sum.*max"):
         work.wait()
+    with fails(interlock.MismatchError, "all_to_all.*barrier"):
+        dist.all_to_all_single(torch.ones(2), torch.ones(2), group=groups[3]) if rank == 0 else dist.barrier(groups[3])
     model = nn.parallel.DistributedDataParallel(nn.Linear(2, 2), process_group=groups[2])
     with pytest.raises(RuntimeError, match="rank 1 called barrier"):
         model(torch.ones(2)).sum().backward() if rank == 0 else dist.barrier(groups[2])
@@ -378,12 +384,13 @@ def mismatches(rank, ranks):
 @check(2)
 def timeouts(rank, ranks):
     groups, short = [dist.new_group() for _ in range(2)], timedelta(milliseconds=100)
+    dist.barrier()
     if rank == 0:
         dist.set_timeout(short, groups[0]) if _groups._HAS_BACKEND_BASE else groups[0].set_timeout(short)
         with fails(TimeoutError, "all_reduce.*rank 1"):
             dist.all_reduce(torch.ones(1), group=groups[0])
         with fails(TimeoutError, "barrier.*rank 1"):
-            groups[1].monitored_barrier(short)
+            dist.monitored_barrier(groups[1], short)
         with fails(TimeoutError, "rank 1 did not join"):
             _groups.create(dist.HashStore(), 0, 2, short)
     dist.barrier()

@@ -284,8 +284,7 @@ class Collectives:
         self, output: Tensor, input: Tensor, output_splits: list[int], input_splits: list[int], opts: Options = None
     ) -> Work:
         sent, received = self._split_counts(input, input_splits), self._split_counts(output, output_splits)
-        if not input_splits and not output_splits:
-            return self._move("all_to_all", output, input, opts)
+        # Uneven even without splits: this rank cannot know that the others have none.
         check_types([output], input, "all_to_all")
         after: list[Step] = []
         request = self._uneven(readable(input), sent, writable(output, after), received, opts, same=False)
