@@ -120,6 +120,10 @@ bool Inbound::complete(const FrameHeader& stripe) {
   return true;
 }
 
+bool Inbound::credit_is_due() const {
+  return 2 * (consumed_.load(std::memory_order_relaxed) - announced_ + 1) >= id_.slots;
+}
+
 bool Inbound::credit_is_urgent() const {
   const std::uint64_t owed = consumed_.load(std::memory_order_relaxed) - announced_;
   return owed > 0 && (2 * owed >= id_.slots || begun_ >= announced_ + id_.slots);

@@ -28,7 +28,7 @@ class Inbound;
 /// Called by the ends' users, who hold no lock.
 class ChannelOwner {
  public:
-  virtual void send_message(Frame message) = 0;
+  virtual void send_message(Frame&& message) = 0;
   virtual void on_release(Inbound& channel) = 0;
 
  protected:
@@ -68,7 +68,8 @@ class Inbound final : public NetworkReceiver {
   /// Records a stripe whose bytes are in place. Returns whether that completed its message.
   bool complete(const FrameHeader& stripe);
 
-  /// Credit waits for a frame going the same way, unless the sender is about to run out.
+  /// Credit that is due waits for a frame going the same way. It is urgent when the sender is about to run out.
+  bool credit_is_due() const;
   bool credit_is_urgent() const;
   /// A frame with the credit that is owed, if any.
   std::optional<Frame> take_credit();

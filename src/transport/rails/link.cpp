@@ -44,7 +44,7 @@ void RateMeter::set(double bytes, double busy_s) {
   weight_ = std::pow(bytes_per_second(), kWeightExponent);
 }
 
-void Link::queue(Frame frame, bool timed) {
+void Link::queue(Frame&& frame, bool timed) {
   FrameHeader& header = frame.header;
   queued_ += sizeof header + header.bytes;
   header.acknowledged = taken_;

@@ -60,7 +60,7 @@ class Link {
   Stream& stream() const { return *stream_; }
 
   /// Queues a frame for flush(). A `timed` one is acknowledged at once, and counts towards the rate.
-  void queue(Frame frame, bool timed = false);
+  void queue(Frame&& frame, bool timed = false);
   void flush();
   /// Takes what has arrived. Throws Error on a malformed frame.
   void receive(FrameSink& sink);

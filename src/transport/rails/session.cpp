@@ -25,7 +25,7 @@ Outbound& Session::sender(const ChannelId& id) { return open_end(senders_, *this
 
 Inbound& Session::receiver(const ChannelId& id) { return open_end(receivers_, *this, id); }
 
-void Session::send_message(Frame message) {
+void Session::send_message(Frame&& message) {
   const std::lock_guard guard(lock_);
   dispatch(std::move(message), true);
 }
@@ -37,43 +37,40 @@ void Session::send_notice(std::span<const std::byte> notice) {
   dispatch({{.kind = FrameKind::notice, .bytes = bytes, .sequence = notices_sent_++}, copy->data(), copy}, false);
 }
 
-void Session::dispatch(Frame frame, bool divisible) {
+void Session::dispatch(Frame&& frame, bool divisible) {
+  if (links_.size() == 1) return send_on(*links_[0], std::move(frame), false);
   if (abandoned_) return;
   if (links_.empty()) return waiting_.push_back({std::move(frame), divisible});
   std::array<RailLoad, kMaxRails> storage;
   const std::span loads(storage.data(), links_.size());
   for (std::size_t i = 0; i < loads.size(); ++i) loads[i] = {links_[i]->meter().weight(), links_[i]->backlog_bytes()};
+  if (!divisible || frame.header.bytes == 0)
+    return send_on(*links_[Scheduler::control_rail(loads)], std::move(frame), false);
 
-  const auto send_on = [&](int rail, Frame piece, bool timed) {
-    queue_credits(*links_[rail]);
-    piece.header.wants_ack = hurried_;
-    links_[rail]->queue(std::move(piece), timed);
-    links_[rail]->flush();
-  };
-  if (!divisible || frame.header.bytes == 0 || links_.size() == 1) {
-    return send_on(Scheduler::control_rail(loads), std::move(frame), false);
-  }
   const Schedule schedule = scheduler_.schedule(frame.header.bytes, loads);
   for (const Stripe& stripe : schedule) {
     Frame piece{frame.header, frame.payload + stripe.offset};
     piece.header.offset = stripe.offset;
     piece.header.bytes = stripe.bytes;
-    send_on(stripe.rail, std::move(piece), schedule.count > 1 || stripe.bytes > kLongestUntimedBytes);
+    send_on(*links_[stripe.rail], std::move(piece), schedule.count > 1 || stripe.bytes > kLongestUntimedBytes);
   }
 }
 
-void Session::on_release(Inbound& channel) {
-  const std::lock_guard guard(lock_);
-  if (std::find(owing_credit_.begin(), owing_credit_.end(), &channel) == owing_credit_.end())
-    owing_credit_.push_back(&channel);
-  send_credit_if_urgent(channel);
-}
-
-void Session::queue_credits(Link& link) {
+void Session::send_on(Link& link, Frame&& frame, bool timed) {
   for (Inbound* channel : owing_credit_) {
     if (auto credit = channel->take_credit()) link.queue(std::move(*credit));
   }
   owing_credit_.clear();
+  frame.header.wants_ack = hurried_;
+  link.queue(std::move(frame), timed);
+  link.flush();
+}
+
+void Session::on_release(Inbound& channel) {
+  const std::lock_guard guard(lock_);
+  if (channel.credit_is_due() && std::find(owing_credit_.begin(), owing_credit_.end(), &channel) == owing_credit_.end())
+    owing_credit_.push_back(&channel);
+  send_credit_if_urgent(channel);
 }
 
 void Session::send_credit_if_urgent(Inbound& channel) {

@@ -69,10 +69,11 @@ class Session final : public FrameSink, private ChannelOwner {
     bool divisible;  // A stripe that has been sent once keeps its bounds, by which the receiver knows a repeat.
   };
 
-  void send_message(Frame message) override;
+  void send_message(Frame&& message) override;
   void on_release(Inbound& channel) override;
-  void dispatch(Frame frame, bool divisible);
-  void queue_credits(Link& link);
+  void dispatch(Frame&& frame, bool divisible);
+  /// Credits that are due go along.
+  void send_on(Link& link, Frame&& frame, bool timed);
   void send_credit_if_urgent(Inbound& channel);
   void take_notice(std::uint64_t sequence, std::span<const std::byte> notice);
 
