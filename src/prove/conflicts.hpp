@@ -38,6 +38,9 @@ void for_each_owned_semaphore(const Model& model, Node node, Visit visit) {
   });
 }
 
+/// What reaches each rank's memory or launch-owned semaphores, track by track.
+std::vector<std::vector<Access>> accesses_by_rank(const Model& model, const Memories& memories);
+
 /// The ranks whose exits from `launch` must follow `rank`'s entry: its group, if the kernel is a barrier.
 std::vector<int> barrier_peers(const Model& model, int launch, int rank);
 

@@ -59,7 +59,7 @@ class Memories {
   bool writes(Access access) const;
   Hold hold(Access access) const;
 
-  /// Calls `visit(access, region, writes)` for each region of an act that exists and is not empty.
+  /// Calls `visit(access, region)` for each region of an act that exists and is not empty.
   template <class Visit>
   void for_each_access(Node node, Visit visit) const {
     const Track& track = model_.track(node);
@@ -67,14 +67,13 @@ class Memories {
       const Kernel& kernel = model_.kernel(track.launch);
       const Region* regions = model_.lane(track).regions.data() + op->first_region;
       for (std::uint32_t operand = 0; operand < op->read_count + op->write_count; ++operand) {
-        if (reaches(kernel, regions[operand]))
-          visit(Access{node, operand}, regions[operand], operand >= op->read_count);
+        if (reaches(kernel, regions[operand])) visit(Access{node, operand}, regions[operand]);
       }
     } else if (model_.is_entry(node)) {
       const int launch = model_.launch(node);
       for (const std::int32_t buffer : refilled_[launch % refilled_.size()]) {
         const Region all = whole(model_.kernel(launch), buffer, track.rank);
-        if (all.count > 0) visit(Access{node, static_cast<std::uint32_t>(buffer)}, all, true);
+        if (all.count > 0) visit(Access{node, static_cast<std::uint32_t>(buffer)}, all);
       }
     }
   }

@@ -80,9 +80,9 @@ class Proof {
   void decide(const Model& model) {
     report_.channel_depth = model.channel_depth;
     if (!run_greedily(model)) return;
+    check_leftovers(model, findings_);
     const Memories memories(model);
     if (model.contested) return search(model, memories);
-    check_leftovers(model, findings_);
 
     // Values matter only without races, but waiting to find out would leave a core idle.
     std::optional<Order> order;
@@ -141,7 +141,6 @@ class Proof {
   }
 
   void search(const Model& model, const Memories& memories) {
-    check_leftovers(model, findings_);
     Search search(model, memories, findings_, work_, options_.search_states);
     // A search that runs out in one pass may still find a defect in another.
     const auto attempt = [&](const auto& pass) {

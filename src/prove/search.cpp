@@ -108,7 +108,7 @@ void Search::deadlock_from_here() {
 
 void Search::find_conflicts(const Trace& greedy) {
   greedy_ = &greedy;
-  list_accesses();
+  accesses_ = accesses_by_rank(model_, memories_);
   begin_pass(kUnbounded);
   conflicts_after(kStart);
 }
@@ -120,7 +120,7 @@ void Search::conflicts_after(std::uint32_t track) {
   after_turn(track, {}, [&] { run.assign(trace_.begin() + static_cast<std::ptrdiff_t>(length), trace_.end()); });
   for (auto node = run.begin(); node != run.end() && !done_; ++node) {
     const auto hold = [&](Access access) { hold_in_turn(track, access, {run.begin(), node}); };
-    memories_.for_each_access(*node, [&](Access access, const Region&, bool) { hold(access); });
+    memories_.for_each_access(*node, [&](Access access, const Region&) { hold(access); });
     for_each_owned_semaphore(model_, *node, [&](Access access, int) { hold(access); });
     if (model_.is_entry(*node)) hold({*node, Access::kTargetSemaphore});
   }
@@ -165,15 +165,6 @@ void Search::conflicts_while(Hold hold, std::size_t held_at, std::vector<Conflic
   for_each_turn([&](std::uint32_t track) {
     if (!open.empty()) after_turn(track, {}, [&] { conflicts_while(hold, held_at, open); });
   });
-}
-
-void Search::list_accesses() {
-  accesses_.resize(model_.ranks);
-  for (Node node = 0; node < model_.acts.size(); ++node) {
-    memories_.for_each_access(
-        node, [&](Access access, const Region& region, bool) { accesses_[region.rank].push_back(access); });
-    for_each_owned_semaphore(model_, node, [&](Access access, int rank) { accesses_[rank].push_back(access); });
-  }
 }
 
 /// Every conflict that holds `access`. An entry's own are listed under kTargetSemaphore.

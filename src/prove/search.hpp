@@ -48,7 +48,7 @@ class Search {
   void hold_in_turn(std::uint32_t track, Access access, std::span<const Node> until_held);
   void conflicts_while(Hold hold, std::size_t held_at, std::vector<Conflict>& open);
   std::vector<Conflict>& candidates(Access access);
-  void list_accesses();
+
   void values_from_here(Expressions& expressions, Findings& findings, ValueNotes& notes);
 
   const Model& model_;

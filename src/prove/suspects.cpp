@@ -17,14 +17,14 @@ class RankSweep {
   RankSweep(const Model& model, const Memories& memories, const Order& order)
       : model_(model), memories_(memories), order_(order), reach_(model, order) {}
 
-  /// `nodes` are the acts that may reach `rank`. Stops early if `overflow` returns false.
-  void run(int rank, const std::vector<Node>& nodes, const std::function<bool(std::vector<Conflict>&)>& overflow) {
+  /// Stops early if `overflow` returns false.
+  void run(int rank, const std::vector<Access>& accesses, const std::function<bool(std::vector<Conflict>&)>& overflow) {
     rank_ = rank;
     overflow_ = &overflow;
     reach_.allow((1 << 24) / model_.ranks);
     uses_.clear();
     visitor_ = {};
-    for (const Node node : nodes) gather(node);
+    for (const Access access : accesses) gather(access);
     leave_track();
     for (int launch = 0; launch < model_.period; ++launch) {
       for (const int peer : barrier_peers(model_, launch, rank)) {
@@ -69,19 +69,15 @@ class RankSweep {
     Access last;
   };
 
-  void gather(Node node) {
-    const int launch = model_.launch(node);
-    const bool dma = model_.act(node).kind() == ActKind::dma;
-    memories_.for_each_access(node, [&](Access access, const Region& region, bool writes) {
-      if (region.rank != rank_) return;
-      const std::uint32_t memory = memories_.memory(launch, region.buffer);
-      uses_.push_back({memory, order_.time(node), access, Memories::extent(model_.kernel(launch), region),
-                       model_.track_number(node), writes, dma});
-      if (!memories_.persistent(memory)) check_lifetime(access, dma);
-    });
-    for_each_owned_semaphore(model_, node, [&](Access access, int rank) {
-      if (rank == rank_) check_lifetime(access, dma);
-    });
+  void gather(Access access) {
+    const bool dma = model_.act(access.node).kind() == ActKind::dma;
+    if (access.is_semaphore()) return check_lifetime(access, dma);
+    const int launch = model_.launch(access.node);
+    const Region region = memories_.region(access);
+    const std::uint32_t memory = memories_.memory(launch, region.buffer);
+    uses_.push_back({memory, order_.time(access.node), access, Memories::extent(model_.kernel(launch), region),
+                     model_.track_number(access.node), memories_.writes(access), dma});
+    if (!memories_.persistent(memory)) check_lifetime(access, dma);
   }
 
   /// Of one lane's accesses, only the first can be the earliest, and only the last or a DMA the latest.
@@ -120,7 +116,7 @@ class RankSweep {
       for (const Run run : runs_) {
         if (use.writes) {
           cells.assign(run, {now}, [&](const Cell& cell) {
-            pair_with(cell.writer);
+            if (cell.readers == kNone) pair_with(cell.writer);
             for (std::int32_t at = cell.readers; at != kNone && readers_[at].seen_by != now; at = readers_[at].next) {
               readers_[at].seen_by = now;
               pair_with(readers_[at].use);
@@ -197,21 +193,18 @@ class RankSweep {
   std::vector<Node> targets_;
 };
 
-/// For each rank, the acts that reach its memory or its launch-owned semaphores, track by track.
-std::vector<std::vector<Node>> list_visitors(const Model& model, const Memories& memories) {
-  std::vector<std::vector<Node>> visitors(model.ranks);
+}  // namespace
+
+std::vector<std::vector<Access>> accesses_by_rank(const Model& model, const Memories& memories) {
+  std::vector<std::vector<Access>> accesses(model.ranks);
   for (Node node = 0; node < model.acts.size(); ++node) {
     if (model.acts[node].kind() == ActKind::need) continue;
-    const auto add = [&](int rank) {
-      if (visitors[rank].empty() || visitors[rank].back() != node) visitors[rank].push_back(node);
-    };
-    memories.for_each_access(node, [&](Access, const Region& region, bool) { add(region.rank); });
-    for_each_owned_semaphore(model, node, [&](Access, int rank) { add(rank); });
+    memories.for_each_access(node,
+                             [&](Access access, const Region& region) { accesses[region.rank].push_back(access); });
+    for_each_owned_semaphore(model, node, [&](Access access, int rank) { accesses[rank].push_back(access); });
   }
-  return visitors;
+  return accesses;
 }
-
-}  // namespace
 
 std::vector<int> barrier_peers(const Model& model, int launch, int rank) {
   const auto& spec = model.kernel(launch).collective;
@@ -226,7 +219,7 @@ std::vector<int> barrier_peers(const Model& model, int launch, int rank) {
 
 void find_suspects(const Model& model, const Memories& memories, const Order& order, Work& work,
                    const std::function<bool(std::vector<Conflict>&)>& take) {
-  const std::vector<std::vector<Node>> visitors = list_visitors(model, memories);
+  const std::vector<std::vector<Access>> accesses = accesses_by_rank(model, memories);
   std::vector<std::unique_ptr<RankSweep>> sweeps(work.threads());
   std::mutex taking;
   std::atomic<bool> stopped = false;
@@ -240,7 +233,7 @@ void find_suspects(const Model& model, const Memories& memories, const Order& or
     if (stopped) return;
     work.report("races", rank, model.ranks);
     if (!sweeps[worker]) sweeps[worker] = std::make_unique<RankSweep>(model, memories, order);
-    sweeps[worker]->run(static_cast<int>(rank), visitors[rank], overflow);
+    sweeps[worker]->run(static_cast<int>(rank), accesses[rank], overflow);
   });
   std::vector<Conflict> rest;
   for (const auto& sweep : sweeps) {

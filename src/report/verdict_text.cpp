@@ -49,9 +49,11 @@ class VerdictWriter {
     const std::string launches = report.covers_any_launches
                                      ? "any number of launches"
                                      : "only " + how_many(report.launches, "launch", "launches") + " in a row";
+    // Where lanes compete, deeper channels allow other turns.
+    const char* or_more = report.states == 0 ? " or more" : "";
     const std::string depth =
         report.channel_depth > 0
-            ? ", channels that hold " + how_many(report.channel_depth, "message", "messages") + " or more"
+            ? ", channels that hold " + how_many(report.channel_depth, "message", "messages") + or_more
             : "";
     line("  covers", fmt::format("every schedule of {}, {}{}", how_many(report.ops, "op", "ops"), launches, depth));
     if (report.states > 0) line("  method", fmt::format("exhaustive search of {} states", report.states));
