@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -26,10 +26,9 @@ NAME = "interlock"
 _CPU = torch.device("cpu")
 _HAS_BACKEND_BASE = hasattr(dist, "BackendBase")
 
-if TYPE_CHECKING:
-    _BackendBase = _GroupBase = Any
-else:
-    _BackendBase, _GroupBase = getattr(dist, "BackendBase", object), dist.ProcessGroup
+# Their methods' signatures differ between releases.
+_BackendBase: Any = getattr(dist, "BackendBase", object)
+_GroupBase: Any = dist.ProcessGroup
 
 _open: "weakref.WeakSet[_Lifecycle]" = weakref.WeakSet()
 _dispatch_modes = torch._C._len_torch_dispatch_stack
@@ -40,7 +39,7 @@ _AllreduceOptions = dist.AllreduceOptions
 
 class _Lifecycle(Collectives):
     @translating
-    def join(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def join(self, store: _c10d.Store, rank: int, size: int, timeout: timedelta) -> None:
         self.attach(_store.join(store, rank, size, timeout), timeout)
         _open.add(self)
 
@@ -79,7 +78,7 @@ class Backend(_Lifecycle, _BackendBase):  # type: ignore[misc]
 
     supports_splitting = True
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(self, store: _c10d.Store, rank: int, size: int, timeout: timedelta) -> None:
         _BackendBase.__init__(self, rank, size)
         self.join(store, rank, size, timeout)
 
@@ -87,7 +86,7 @@ class Backend(_Lifecycle, _BackendBase):  # type: ignore[misc]
     def options(self) -> Options:
         return _BackendBase.Options(NAME, self._timeout)
 
-    def split(self, store: dist.Store, ranks: list[int], opts: Options) -> "Backend | None":
+    def split(self, store: _c10d.Store, ranks: list[int], opts: Options) -> "Backend | None":
         if self._rank not in ranks:
             return None
         return Backend(store, ranks.index(self._rank), len(ranks), getattr(opts, "_timeout", self._timeout))
@@ -122,7 +121,7 @@ def _shortcut(name: str, *signature: type) -> Callable[..., Any]:
 class Group(_GroupBase):  # type: ignore[misc]
     """A ProcessGroup around a Backend. The usual calls skip the dispatcher, which costs more than a small call."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(self, store: _c10d.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(store, rank, size)
         self.collectives = Backend(store, rank, size, timeout)
         self._set_default_backend(self.BackendType.CUSTOM)
@@ -146,7 +145,7 @@ class Group(_GroupBase):  # type: ignore[misc]
                 except Error as error:
                     raise for_torch(error) from None
                 return self._done
-        return (self.collectives if are_ordinary(tensors) else super()).allreduce(tensors, opts)
+        return self.collectives.allreduce(tensors, opts) if are_ordinary(tensors) else super().allreduce(tensors, opts)
 
     allgather = _shortcut("allgather", list, list, _c10d.AllgatherOptions)
     all_gather_single = _shortcut("all_gather_single", Tensor, Tensor, _c10d.AllgatherOptions)
@@ -161,7 +160,7 @@ class Group(_GroupBase):  # type: ignore[misc]
 class BackendlessGroup(_Lifecycle, _GroupBase):  # type: ignore[misc]
     """For releases of PyTorch in which only a whole ProcessGroup can be written in Python."""
 
-    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+    def __init__(self, store: _c10d.Store, rank: int, size: int, timeout: timedelta) -> None:
         _GroupBase.__init__(self, rank, size)
         self.join(store, rank, size, timeout)
         self._name = self._description = ""
@@ -189,11 +188,11 @@ class BackendlessGroup(_Lifecycle, _GroupBase):  # type: ignore[misc]
         return self._description
 
 
-def create(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+def create(store: _c10d.Store, rank: int, size: int, timeout: timedelta) -> Any:
     if not _HAS_BACKEND_BASE:
         return BackendlessGroup(store, rank, size, timeout)
     # A whole group would displace the other backend of "cpu:interlock,cuda:nccl", and skip PyTorch's own checks.
-    checked = dist.get_debug_level() == dist.DebugLevel.DETAIL or os.environ.get("TORCH_DIST_NAN_CHECK") == "1"
+    checked = _c10d.get_debug_level() == _c10d.DebugLevel.DETAIL or os.environ.get("TORCH_DIST_NAN_CHECK") == "1"
     if checked or torch.accelerator.is_available():
         return Backend(store, rank, size, timeout)
     return Group(store, rank, size, timeout)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from torch.distributed import Store
+from torch._C._distributed_c10d import Store
 
 from interlock.communicator import Communicator
 from interlock.errors import TimedOutError

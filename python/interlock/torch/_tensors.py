@@ -28,7 +28,7 @@ _OP_NAMES = {
     "PREMUL_SUM": "sum",
 }
 _OPS = {getattr(ReduceOp, theirs).value: ours for theirs, ours in _OP_NAMES.items()}
-_PREMUL_SUM = ReduceOp.RedOpType.PREMUL_SUM.value
+_PREMUL_SUM = ReduceOp.RedOpType.__members__["PREMUL_SUM"].value
 
 op_code = cache(native.op_code)
 # The operators that need nothing done to the tensor. A ReduceOp's hash is the quickest way to its kind.
