@@ -81,7 +81,6 @@ struct Runner::State {
     }
     check_arrays(program.parameters(communicator->size(), sizes), arrays);
     Lowered lowered = program.lower(communicator->size(), sizes);
-    const trace::Unrecorded loading;
     interlock::Program kernels;
     kernels.push_back(std::move(lowered.kernel));
     instances.push_front({std::move(sizes), std::move(lowered.parameters), std::move(lowered.buffers),
