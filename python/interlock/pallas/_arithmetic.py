@@ -26,7 +26,7 @@ _OTHER_ELEMENTWISE = """acos acosh asin asinh atan atan2 atanh bessel_i0e bessel
     nextafter one_minus_square pack_elementwise polygamma pow real reciprocal reduce_precision round rsqrt sin sinh sqrt
     stochastic_round tan tanh threefry2x32 unpack_elementwise zeta"""
 IDENTITIES = frozenset(
-    """copy copy_p device_put layout_constraint mesh_cast multiple_of name optimization_barrier pbroadcast pcast pvary
+    """copy copy_p device_put layout_constraint mesh_cast multiple_of name optimization_barrier pcast pvary
     reshard sharding_constraint stop_gradient with_memory_space_constraint""".split()
 )
 _REDUCTIONS = {

@@ -14,7 +14,8 @@ from interlock.pallas._arithmetic import IDENTITIES
 CALLS = frozenset("jit pjit closed_call core_call checkpoint remat remat2 custom_jvp_call custom_vjp_call".split())
 COLLECTIVES = frozenset(
     """psum psum_invariant psum2 pmax pmin all_gather all_gather_invariant ppermute all_to_all reduce_scatter
-    ragged_all_to_all pgather precv psend all_gather_reduced unreduced_psum unreduced_reduce_scatter""".split()
+    ragged_all_to_all pbroadcast pgather precv psend all_gather_reduced
+    unreduced_psum unreduced_reduce_scatter""".split()
 )
 
 

@@ -119,9 +119,11 @@ Content combined(const Operation& operation, const Box& box, const Contents& ope
   }
   if (std::optional<Content> result = shortcut(operation, operands)) return *result;
   if (std::optional<Content> result = tracked_result(operation, box, operands)) return *result;
-  // Vectors of floats are data: a verdict must not depend on those that happened to be passed.
-  const bool steers =
-      operation.function != Function::opaque && operation.from.is_integral() && operation.to.is_integral();
+  // Floats may be compared to make a mask, unless they are a collective's input: its verdict is for any data.
+  const bool from_data =
+      !operation.from.is_integral() &&
+      std::any_of(operands.begin(), operands.end(), [](auto* operand) { return is_tracked(*operand); });
+  const bool steers = operation.function != Function::opaque && operation.to.is_integral() && !from_data;
   if (steers && std::all_of(operands.begin(), operands.end(), [](auto* operand) { return is_computable(*operand); })) {
     if (auto result = operation.terms.defer(operation.function, box, operands, operation.from, operation.to))
       return *result;

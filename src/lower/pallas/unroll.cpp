@@ -147,8 +147,9 @@ void Machine::launch(const Instruction& instruction) {
     throw Undecided{fmt::format("{}: more than {} launches", terms_.where(instruction.location), kMaxLaunches)};
   }
   launch_ = std::make_unique<Launch>(instruction.text, script_.devices);
+  const std::string grid = terms_.where(instruction.location) + ": the grid";
   for (const Thread& device : devices_) {
-    const auto cores = static_cast<int>(steer(device, instruction.operands[0], "the grid"));
+    const auto cores = static_cast<int>(steer(device, instruction.operands[0], grid.c_str()));
     for (int core = 0; core < cores; ++core) {
       launch_->threads.push_back({
           .device = device.device,

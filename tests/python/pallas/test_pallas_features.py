@@ -367,3 +367,33 @@ def test_an_untested_jax_is_named(monkeypatch):
     monkeypatch.setattr(jax, "__version_info__", (9, 0, 0))
     with pytest.warns(UserWarning, match="is tested with JAX"):
         proved(*examples.permute(2))
+
+
+def test_a_grid_whose_size_is_computed():
+    def copy(x, out):
+        out[...] = x[...]
+
+    def fn(counts, x):
+        spec = pl.BlockSpec((None, *BLOCK), lambda i: (i, 0, 0))
+        options = pltpu.CompilerParams(dimension_semantics=("parallel",))
+        grid = pl.GridSpec((counts.sum(),), [spec], spec)
+        return pl.pallas_call(copy, floats(*x.shape), grid_spec=grid, compiler_params=options)(x)
+
+    proved(fn, np.array([1, 3]), floats(4, *BLOCK))
+    caught("uninitialized", fn, np.array([1, 2]), floats(4, *BLOCK))
+    caught("out_of_bounds", fn, np.array([3, 2]), floats(4, *BLOCK))
+    assert (
+        "test_pallas_features.py:" in undecided("the grid depends on 'counts'", fn, ints(2), floats(4, *BLOCK)).reason
+    )
+
+
+def test_a_collective_along_one_axis_of_two_must_name_it():
+    def kernel(x, out, sent, arrived):
+        pltpu.async_remote_copy(x, out, sent, arrived, device_id={"row": 1 - lax.axis_index("row")}).wait()
+
+    spec, mesh = P(("row", "column")), AbstractMesh((2, 3), ("row", "column"), (AxisType.Auto,) * 2)
+    swap = call(kernel, scratch=[DMA, DMA])
+    fn = jax.shard_map(lambda x: x + swap(x), mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    assert "axis=('row',)" in caught("wrong_result", fn, floats(48, 128), expect="all_reduce").findings[0].cause
+    proved(fn, floats(48, 128), expect=pallas.Expect("all_reduce", axis="row"))
+    proved(fn, floats(48, 128), expect=pallas.Expect("reduce", axis="row", root=1))

@@ -44,6 +44,9 @@ def test_a_mask_discards_exactly_what_it_covers():
     proved(*half_written(lambda x, s: jnp.where((rows() < 4) & (s > 0), s, x)))
     caught("uninitialized", *half_written(lambda x, s: jnp.where(rows() < 5, s, 0)))
     undecided("whether it is discarded", *half_written(lambda x, s: jnp.where(x > 0, s, 0)))
+    fn, _ = half_written(lambda x, s: jnp.where(x > 0, s, 0))
+    assert proved(fn, np.tile(np.float32(4 - np.arange(8))[:, None], 128)).assumptions
+    caught("uninitialized", fn, np.ones(BLOCK, np.float32))
 
 
 def test_what_the_function_drops_is_not_an_output():
