@@ -64,7 +64,8 @@ void hold_uneven(Communicator& communicator, const UnevenAllToAll& call) {
   const std::array lists = {copy(call.input_counts), copy(call.input_offsets), copy(call.output_counts),
                             copy(call.output_offsets)};
   held_for(communicator).collectives.emplace_back([&communicator, call, lists] {
-    return communicator.start(UnevenAllToAll{call.input, lists[0], lists[1], call.output, lists[2], lists[3], call.type});
+    return communicator.start(
+        UnevenAllToAll{call.input, lists[0], lists[1], call.output, lists[2], lists[3], call.type});
   });
 }
 
@@ -80,6 +81,8 @@ void forget_in_group(const Communicator& communicator) {
   }
 }
 
+// g++ does not carry the header's visibility over to definitions in a namespace.
+#pragma GCC visibility push(default)
 extern "C" {
 
 interlockResult_t interlockRun(const interlockCall_t* call, interlockComm_t comm) {
@@ -87,7 +90,9 @@ interlockResult_t interlockRun(const interlockCall_t* call, interlockComm_t comm
     Communicator& communicator = communicator_of(comm);
     const Call converted = call_from(call);
     if (group_depth == 0) return communicator.run(converted);
-    held_for(communicator).collectives.emplace_back([&communicator, converted] { return communicator.start(converted); });
+    held_for(communicator).collectives.emplace_back([&communicator, converted] {
+      return communicator.start(converted);
+    });
   });
 }
 
@@ -143,8 +148,8 @@ interlockResult_t interlockAlltoAllv(const void* input, const size_t* inputCount
     const auto list = [&](const size_t* sizes, const char* name) {
       return std::span(required(sizes, name), communicator.size());
     };
-    const UnevenAllToAll call{input,  list(inputCounts, "inputCounts"),   list(inputOffsets, "inputOffsets"),
-                              output, list(outputCounts, "outputCounts"), list(outputOffsets, "outputOffsets"),
+    const UnevenAllToAll call{input,          list(inputCounts, "inputCounts"),   list(inputOffsets, "inputOffsets"),
+                              output,         list(outputCounts, "outputCounts"), list(outputOffsets, "outputOffsets"),
                               type_from(type)};
     group_depth == 0 ? communicator.run(call) : hold_uneven(communicator, call);
   });
@@ -211,4 +216,5 @@ interlockResult_t interlockGroupEndAsync(interlockRequest_t* request) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace interlock::capi

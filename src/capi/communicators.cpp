@@ -45,6 +45,8 @@ Allocations& allocations() {
 
 }  // namespace
 
+// g++ does not carry the header's visibility over to definitions in a namespace.
+#pragma GCC visibility push(default)
 extern "C" {
 
 interlockResult_t interlockGetUniqueId(interlockUniqueId* id) { return make_id(id, UniqueId::create); }
@@ -160,4 +162,5 @@ interlockResult_t interlockMemIsShared(const void* data, size_t bytes, interlock
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace interlock::capi

@@ -21,6 +21,8 @@ Choice choice_from(const interlockChoice_t& choice) {
 
 }  // namespace
 
+// g++ does not carry the header's visibility over to definitions in a namespace.
+#pragma GCC visibility push(default)
 extern "C" {
 
 interlockResult_t interlockPlanCreate(interlockPlan_t* plan, const interlockCall_t* call,
@@ -84,7 +86,10 @@ interlockResult_t interlockKernelLaunch(interlockKernel_t kernel, void* const* b
     refuse_in_group("interlockKernelLaunch");
     const LoadedKernel& loaded = required(kernel, "kernel")->loaded;
     if (bufferCount > 0) required(buffers, "buffers");
-    loaded.launch({{buffers, bufferCount}, count, type_from(type), op_from(op),
+    loaded.launch({{buffers, bufferCount},
+                   count,
+                   type_from(type),
+                   op_from(op),
                    loaded.direct() ? Buffers::shared : Buffers::ordinary});
   });
 }
@@ -95,4 +100,5 @@ interlockResult_t interlockKernelDestroy(interlockKernel_t kernel) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace interlock::capi

@@ -28,6 +28,8 @@ struct Countdown {
 
 }  // namespace
 
+// g++ does not carry the header's visibility over to definitions in a namespace.
+#pragma GCC visibility push(default)
 extern "C" {
 
 interlockResult_t interlockStart(const interlockCall_t* call, interlockComm_t comm, interlockRequest_t* request) {
@@ -86,4 +88,5 @@ interlockResult_t interlockRequestFree(interlockRequest_t request) {
 }
 
 }  // extern "C"
+#pragma GCC visibility pop
 }  // namespace interlock::capi

@@ -63,12 +63,6 @@ void check_alias(const Kernel& kernel, const Buffer& buffer) {
   if (target.lifetime != buffer.lifetime) {
     malformed(kernel, "'{}' aliases '{}', so they need the same lifetime", buffer.name, target.name);
   }
-  if (buffer.start_value && target.role == Role::input) {
-    malformed(kernel, "the start value of '{}' would overwrite input '{}'", buffer.name, target.name);
-  }
-  if (target.start_value && buffer.role == Role::input) {
-    malformed(kernel, "the start value of '{}' would overwrite input '{}'", target.name, buffer.name);
-  }
   // With equal sizes everywhere, the first and last ranks are the extremes.
   const bool uniform = buffer.rank_chunks.empty() && target.rank_chunks.empty();
   for (int rank = 0; rank < kernel.ranks; rank += uniform ? std::max(1, kernel.ranks - 1) : 1) {
@@ -77,6 +71,20 @@ void check_alias(const Kernel& kernel, const Buffer& buffer) {
       malformed(kernel, "on rank {}, '{}' lies at [{}:{}] of '{}', which has {} chunks", rank, buffer.name, start, end,
                 target.name, target.chunks_on(rank));
     }
+  }
+}
+
+void check_start_values(const Kernel& kernel) {
+  const auto root = [&](const Buffer& buffer) {
+    return buffer.alias ? &kernel.buffers[buffer.alias->buffer] : &buffer;
+  };
+  std::unordered_map<const Buffer*, const Buffer*> input_in;
+  for (const Buffer& buffer : kernel.buffers) {
+    if (buffer.role == Role::input) input_in.emplace(root(buffer), &buffer);
+  }
+  for (const Buffer& buffer : kernel.buffers) {
+    if (!buffer.start_value || !input_in.contains(root(buffer))) continue;
+    malformed(kernel, "the start value of '{}' would overwrite input '{}'", buffer.name, input_in[root(buffer)]->name);
   }
 }
 
@@ -188,6 +196,7 @@ void validate(const Kernel& kernel) {
       malformed(kernel, "buffer '{}' is larger than the limit of 2^60 bytes", buffer.name);
     }
   }
+  check_start_values(kernel);
   for (const Semaphore& semaphore : kernel.semaphores) {
     check_range(kernel, semaphore.initial, 0, kMaxChunks, "the initial value of semaphore", semaphore.name);
     if (semaphore.lifetime > Lifetime::persistent) malformed(kernel, "'{}' has an unknown lifetime", semaphore.name);
@@ -204,13 +213,19 @@ void validate(std::span<const Kernel> program) {
   std::int64_t ops = 0;
   std::unordered_map<std::string_view, std::int64_t> initial;
   std::unordered_map<std::string_view, std::int64_t> chunk_bytes;
-  const bool followed = std::any_of(program.begin(), program.end(), [](const Kernel& each) { return each.dataflow.has_value(); });
+  const bool followed =
+      std::any_of(program.begin(), program.end(), [](const Kernel& each) { return each.dataflow.has_value(); });
   for (const Kernel& kernel : program) {
     validate(kernel);
-    if (followed && kernel.collective) malformed(kernel, "its collective would go unchecked, since its program has a dataflow; drop one of the two");
+    if (followed && kernel.collective)
+      malformed(kernel, "its collective would go unchecked, since its program has a dataflow; drop one of the two");
     if (kernel.ranks != program[0].ranks) {
       malformed(kernel, "it has {} ranks, but '{}' in the same program has {}", kernel.ranks, program[0].name,
                 program[0].ranks);
+    }
+    if (kernel.channel_depth != program[0].channel_depth) {
+      malformed(kernel, "its channel depth is {}, but it shares its channels with '{}', whose depth is {}",
+                kernel.channel_depth, program[0].name, program[0].channel_depth);
     }
     if ((ops += kernel.op_count()) > kMaxOps) malformed(kernel, "its program passes the limit of {} ops", kMaxOps);
     for (const Semaphore& semaphore : kernel.semaphores) {

@@ -13,13 +13,15 @@ namespace {
 class OperandChecker {
  public:
   OperandChecker(std::span<const Kernel> program, int launch, Findings& findings)
-      : program_(program), kernel_(program[launch]), findings_(findings), inputs_(kernel_.buffers.size()) {
+      : program_(program),
+        kernel_(program[launch]),
+        findings_(findings),
+        inputs_(kernel_.buffers.size()),
+        outputs_(kernel_.buffers.size()) {
     place_.launch = launch;
     for (std::int32_t buffer = 0; buffer < std::ssize(kernel_.buffers); ++buffer) {
       if (kernel_.buffers[buffer].role == Role::input) inputs_[root(buffer)].push_back(buffer);
-    }
-    for (std::int32_t buffer = 0; buffer < std::ssize(kernel_.buffers); ++buffer) {
-      if (kernel_.buffers[buffer].role == Role::output) inputs_[root(buffer)].clear();
+      if (kernel_.buffers[buffer].role == Role::output) outputs_[root(buffer)].push_back(buffer);
     }
   }
 
@@ -88,9 +90,16 @@ class OperandChecker {
   void check_input_write(const Region& region) {
     if (kernel_.length(region) == 0) return;
     const Extent written = Memories::extent(kernel_, region);
+    const auto extent_of = [&](std::int32_t buffer) {
+      return Memories::extent(kernel_, Memories::whole(kernel_, buffer, region.rank));
+    };
+    const auto& outputs = outputs_[root(region.buffer)];
     for (const std::int32_t input : inputs_[root(region.buffer)]) {
-      const Extent all = Memories::extent(kernel_, Memories::whole(kernel_, input, region.rank));
-      if (!written.meets({all.offset, all.end()})) continue;
+      const Extent all = extent_of(input);
+      const auto in_place = [&](std::int32_t output) {
+        return output == root(input) || input == root(output) || extent_of(output).meets({all.offset, all.end()});
+      };
+      if (std::any_of(outputs.begin(), outputs.end(), in_place) || !written.meets({all.offset, all.end()})) continue;
       if (Finding* finding = open(FindingKind::writes_input)) {
         set_region(*finding, kernel_, region);
         finding->message += fmt::format(", which changes the out-of-place input '{}'", kernel_.buffers[input].name);
@@ -111,7 +120,7 @@ class OperandChecker {
   std::span<const Kernel> program_;
   const Kernel& kernel_;
   Findings& findings_;
-  std::vector<std::vector<std::int32_t>> inputs_;  ///< For each buffer, the out-of-place inputs that lie in it.
+  std::vector<std::vector<std::int32_t>> inputs_, outputs_;  ///< For each buffer, those that lie in it.
   Place place_;
   bool runnable_ = true;
 };

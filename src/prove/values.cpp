@@ -94,7 +94,9 @@ void Values::perform(Node node, const Op& op) {
       Payload& into = first ? result_ : operand_;
       read(track.launch, {node, operand}, reads[operand], into);
       if (typed) check_alignment(kernel.arithmetic[op.object], into);
-      if (!first) add(operand_, typed);
+      if (first) continue;
+      check_one_type(track.launch, typed ? std::optional(kernel.arithmetic[op.object].source) : std::nullopt, operand_);
+      add(operand_, typed);
     }
   } else {
     Expr made = ValueKind::unknown;
@@ -109,6 +111,14 @@ void Values::perform(Node node, const Op& op) {
   if (act.kind() == ActKind::dma || channel == kNoCounter) return;
   spend(pieces_left_, std::ssize(result_));
   queues_[channel].pieces.insert(queues_[channel].pieces.end(), result_.begin(), result_.end());
+}
+
+/// Sums in different types do not make one sum. With no `type`, it is the launch's own.
+void Values::check_one_type(int launch, std::optional<DataType> type, Payload& payload) {
+  if (sum_types_.try_emplace(launch, type).first->second == type) return;
+  for (Piece& piece : payload) {
+    if (piece.first.expr.kind() != ValueKind::undefined) piece.first = {ValueKind::unknown};
+  }
 }
 
 /// Typed sums of bytes mean something only where the inputs' elements line up with the operand's.

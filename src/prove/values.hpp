@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -82,6 +84,7 @@ class Values {
   void start(int launch, int rank, Lifetime lifetime);
   void perform(Node node, const Op& op);
   bool is_sum(int launch, const Op& op) const;
+  void check_one_type(int launch, std::optional<DataType> type, Payload& payload);
   void check_alignment(const Arithmetic& arithmetic, Payload& payload) const;
   void read(int launch, Access access, const Region& region, Payload& into);
   Expr summarise(int launch, Access access, const Region& region);
@@ -96,6 +99,7 @@ class Values {
   Expressions& expressions_;
   bool coarse_;
   bool assumed_sum_ = false;
+  std::map<int, std::optional<DataType>> sum_types_;  ///< Of each launch's first sum.
   std::int64_t pieces_left_;
   std::int64_t steps_left_;
   std::vector<std::vector<std::unique_ptr<Contents>>> contents_;  ///< By memory, then rank.
