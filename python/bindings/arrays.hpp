@@ -86,7 +86,8 @@ inline Array array_from(nanobind::handle object, std::string_view role, bool wri
   Array array;
   if (arrays::try_view(object, written, array.view)) {
     arrays::classify(array, array.view.dtype());
-  } else if (arrays::is_numpy_bfloat16(object) && arrays::try_view(object.attr("view")("uint16"), written, array.view)) {
+  } else if (arrays::is_numpy_bfloat16(object) &&
+             arrays::try_view(object.attr("view")("uint16"), written, array.view)) {
     arrays::classify(array, {static_cast<std::uint8_t>(nanobind::dlpack::dtype_code::Bfloat), 16, 1});
   } else if (written && arrays::try_view(object, false, array.view)) {
     reject("the {} is read-only; pass an array that can be written", role);

@@ -63,8 +63,14 @@ void bind_endpoint(nb::module_& module) {
       .def("all_reduce_at",
            [](Endpoint& self, std::uintptr_t address, std::size_t count, int type, int op, bool shared) {
              void* data = reinterpret_cast<void*>(address);
-             const Call call{Collective::all_reduce,    data, data, count, static_cast<DataType>(type),
-                             static_cast<ReduceOp>(op), 0,    shared ? Buffers::shared : Buffers::ordinary};
+             const Call call{Collective::all_reduce,
+                             data,
+                             data,
+                             count,
+                             static_cast<DataType>(type),
+                             static_cast<ReduceOp>(op),
+                             0,
+                             shared ? Buffers::shared : Buffers::ordinary};
              self.use([&](Communicator& communicator) { communicator.run(call); });
            })
       .def("recv",

@@ -67,7 +67,13 @@ inline Call call_from(const interlockCall_t* call) {
   if (c.collective < 0 || c.collective > interlockCollBarrier) {
     reject("{} is not an interlockCollective_t", c.collective);
   }
-  return {static_cast<Collective>(c.collective), c.input, c.output, c.count, type_from(c.type), op_from(c.op), c.root,
+  return {static_cast<Collective>(c.collective),
+          c.input,
+          c.output,
+          c.count,
+          type_from(c.type),
+          op_from(c.op),
+          c.root,
           c.shared != 0 ? Buffers::shared : Buffers::ordinary};
 }
 

@@ -49,7 +49,8 @@ Words FaultyPort::load(const Operation& operation) {
   }
   Words result = below().perform(operation);
   // Showing the receiver the flag that it expects, wherever the constant stands, makes it compare with the constant.
-  if (fault_ == FifoFault::constant_flag && result[0] >> kLlFlagShift == 1) result[0] = with_ll_flag(result[0], step_ + 1);
+  if (fault_ == FifoFault::constant_flag && result[0] >> kLlFlagShift == 1)
+    result[0] = with_ll_flag(result[0], step_ + 1);
   return result;
 }
 

@@ -78,7 +78,8 @@ class Connection {
 
   std::string name_word(std::size_t address) const {
     const std::size_t fifo = address / (fifo_words() + setup_.depth), word = address % (fifo_words() + setup_.depth);
-    const std::string prefix = codes_.size() == 1 || setup_.share_slots ? "" : fmt::format("{}.", name_of(setup_.protocols[fifo]));
+    const std::string prefix =
+        codes_.size() == 1 || setup_.share_slots ? "" : fmt::format("{}.", name_of(setup_.protocols[fifo]));
     if (word >= fifo_words()) return fmt::format("{}note[{}]", prefix, word - fifo_words());
     if (word < protocol::kLineBytes / 8) return prefix + "head";
     const std::size_t offset = 8 * word - protocol::kLineBytes;
@@ -109,7 +110,8 @@ class Connection {
 
   std::size_t bytes_of(std::uint64_t message) const {
     const std::size_t long_bytes = codes_[protocol_of(message)].long_bytes;
-    if (setup_.long_at_flag) return (message + 1) % small_flag_range(setup_.depth) == *setup_.long_at_flag ? long_bytes : 8;
+    if (setup_.long_at_flag)
+      return (message + 1) % small_flag_range(setup_.depth) == *setup_.long_at_flag ? long_bytes : 8;
     if (setup_.share_slots) return long_bytes;
     return std::array<std::size_t, 7>{long_bytes, 4, long_bytes, 0, 4, long_bytes, 0}[message % 7];
   }
@@ -143,7 +145,8 @@ class Connection {
   bool has_arrived(const FifoCode& code, FifoEnd& end, std::uint64_t message) const {
     const Arrival arrival = code.poll(end, bytes_of(message), kStamp);
     if (arrival == Arrival::foreign) {
-      throw Violation{Outcome::corruption, fmt::format("message {} arrives with a stamp that was never sent", message + 1)};
+      throw Violation{Outcome::corruption,
+                      fmt::format("message {} arrives with a stamp that was never sent", message + 1)};
     }
     return arrival == Arrival::ready;
   }
@@ -169,7 +172,8 @@ class Connection {
     if (i == bytes / 4) return;
     for (std::uint64_t earlier = 0; earlier < message; ++earlier) {
       if (payload_of(earlier)[i] != received[i]) continue;
-      throw Violation{Outcome::stale_accept, fmt::format("message {} is accepted with the {} of message {}", message + 1, part, earlier + 1)};
+      throw Violation{Outcome::stale_accept,
+                      fmt::format("message {} is accepted with the {} of message {}", message + 1, part, earlier + 1)};
     }
     throw Violation{Outcome::corruption, fmt::format("message {} is accepted with {:#x} for {:#x} at byte {} of its {}",
                                                      message + 1, received[i], sent[i], 4 * i, part)};

@@ -21,8 +21,8 @@ Port& Port::top() { return *top_port; }
 int Port::address_of(const void* pointer, std::size_t bytes) const {
   const std::size_t offset = reinterpret_cast<std::uintptr_t>(pointer) - reinterpret_cast<std::uintptr_t>(memory_);
   if (offset >= bytes_ || bytes > bytes_ - offset || offset % 8 != 0) {
-    fail(ErrorCode::internal, "an access of {} bytes at offset {} does not start at a word of the {} shared bytes", bytes,
-         static_cast<std::int64_t>(offset), bytes_);
+    fail(ErrorCode::internal, "an access of {} bytes at offset {} does not start at a word of the {} shared bytes",
+         bytes, static_cast<std::int64_t>(offset), bytes_);
   }
   return offset / 8;
 }

@@ -80,7 +80,9 @@ struct BasicModelMemory {
                     SourceLine source = SourceLine::here()) {
     perform(Kind::sleep, source, &word, {}, {}, expected);
   }
-  static void wake(const std::uint32_t& word, SourceLine source = SourceLine::here()) { perform(Kind::wake, source, &word, {}); }
+  static void wake(const std::uint32_t& word, SourceLine source = SourceLine::here()) {
+    perform(Kind::wake, source, &word, {});
+  }
 
  private:
   using Kind = Operation::Kind;

@@ -60,7 +60,9 @@ State state_from(const std::string& bytes) {
 template <class State, class Action>
 Thread make_thread(std::string name, const State& initial, Action act) {
   static_assert(std::is_base_of_v<Progress, State> && std::has_unique_object_representations_v<State>);
-  const auto bytes_of = [](const State& state) { return std::string(reinterpret_cast<const char*>(&state), sizeof state); };
+  const auto bytes_of = [](const State& state) {
+    return std::string(reinterpret_cast<const char*>(&state), sizeof state);
+  };
   return {std::move(name), bytes_of(initial), [=](std::string& bytes) {
             auto state = state_from<State>(bytes);
             act(state);

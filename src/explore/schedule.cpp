@@ -14,7 +14,9 @@ std::string place_of(const Operation& operation) {
 }
 
 std::string describe_values(const Words& values) {
-  const auto one = [](std::uint64_t value) { return value < 10000 ? fmt::format("{}", value) : fmt::format("{:#x}", value); };
+  const auto one = [](std::uint64_t value) {
+    return value < 10000 ? fmt::format("{}", value) : fmt::format("{:#x}", value);
+  };
   return values.size() == 1 ? one(values[0]) : fmt::format("{}, ... ({} words)", one(values[0]), values.size());
 }
 
@@ -37,12 +39,14 @@ std::string describe_event(const Scenario& scenario, const Event& event) {
 }  // namespace
 
 std::string_view name_of(Outcome outcome) {
-  constexpr std::string_view names[] = {"corruption", "stale_accept", "lost_wakeup", "blocked", "deadlock", "race", "complete"};
+  constexpr std::string_view names[] = {"corruption", "stale_accept", "lost_wakeup", "blocked",
+                                        "deadlock",   "race",         "complete"};
   return names[static_cast<int>(outcome)];
 }
 
 std::string describe_ordering(const Operation& operation) {
-  constexpr std::string_view kinds[] = {"", "load", "store", "add", "compare-exchange", "fence", "read", "write", "futex wait on", "futex wake on"};
+  constexpr std::string_view kinds[] = {"",      "load", "store", "add",           "compare-exchange",
+                                        "fence", "read", "write", "futex wait on", "futex wake on"};
   constexpr std::string_view orders[] = {"relaxed", "consume", "acquire", "release", "acq_rel", "seq_cst"};
   const std::string_view kind = kinds[static_cast<int>(operation.kind)];
   if (operation.kind == Operation::Kind::sleep || operation.kind == Operation::Kind::wake) return std::string(kind);
@@ -79,7 +83,8 @@ std::string describe_race(const Scenario& scenario, std::span<const Event> event
     return fmt::format("{}'s {} at {}", scenario.threads[event.thread].name, describe_ordering(*event.operation),
                        place_of(*event.operation));
   };
-  return fmt::format("nothing orders {} and {} on {}", access(*earlier), access(*later), scenario.name_word(conflict.address));
+  return fmt::format("nothing orders {} and {} on {}", access(*earlier), access(*later),
+                     scenario.name_word(conflict.address));
 }
 
 }  // namespace interlock::explore

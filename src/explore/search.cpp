@@ -91,7 +91,8 @@ class Search {
     machine_.move(state, move, events_);
     const int begun = machine_.messages_begun(state);
     const auto note = [&](const Violation& violation) {
-      if (failure_ && std::pair(failure_->begun, failure_->violation.outcome) <= std::pair(begun, violation.outcome)) return;
+      if (failure_ && std::pair(failure_->begun, failure_->violation.outcome) <= std::pair(begun, violation.outcome))
+        return;
       failure_ = {begun, violation, moves_so_far()};
     };
     // A run goes on after a race, to see whether it does visible harm.
@@ -139,7 +140,8 @@ class Search {
       do {
         if (random() % burst == 0) thread = random() % machine_.thread_count();
         while (machine_.ways(state, thread) == 0) thread = (thread + 1) % machine_.thread_count();
-        moves.push_back({static_cast<std::uint8_t>(thread), static_cast<std::uint16_t>(random() % machine_.ways(state, thread))});
+        moves.push_back(
+            {static_cast<std::uint8_t>(thread), static_cast<std::uint16_t>(random() % machine_.ways(state, thread))});
       } while (step(state, moves.back(), [&] { return moves; }));
       moves_made += moves.size();
     }
@@ -151,7 +153,8 @@ class Search {
     for (const Move move : failure.moves) machine_.move(state, move, events_);
     result_.outcome = failure.violation.outcome;
     result_.messages_begun = failure.begun;
-    result_.message = result_.outcome == Outcome::race ? describe_race(machine_.scenario(), events_) : failure.violation.message;
+    result_.message =
+        result_.outcome == Outcome::race ? describe_race(machine_.scenario(), events_) : failure.violation.message;
     result_.schedule = describe_schedule(machine_.scenario(), events_);
   }
 

@@ -88,8 +88,11 @@ Scenario semaphore_ring(int depth, int messages) {
     expect_plain(slots[(round - 1) % depth], round);
     Semaphore::signal(*free, 1);
   };
-  scenario.threads = {worker("producer", true, messages, [=](int) { return Semaphore::try_take(*free, depth, 1); }, produce),
-                      worker("consumer", false, messages, [=](int) { return Semaphore::try_take(*full, 0, 1); }, consume)};
+  scenario.threads = {
+      worker(
+          "producer", true, messages, [=](int) { return Semaphore::try_take(*free, depth, 1); }, produce),
+      worker(
+          "consumer", false, messages, [=](int) { return Semaphore::try_take(*full, 0, 1); }, consume)};
   return scenario;
 }
 
@@ -105,7 +108,8 @@ Scenario semaphore_two_signallers() {
   const auto read_both = [=](int) {
     for (int i = 0; i < 2; ++i) expect_plain(data[i], 1);
   };
-  scenario.threads.push_back(worker("watcher", false, 1, [=](int) { return Semaphore::holds(*arrived, 0, 3); }, read_both));
+  scenario.threads.push_back(worker(
+      "watcher", false, 1, [=](int) { return Semaphore::holds(*arrived, 0, 3); }, read_both));
   return scenario;
 }
 
@@ -117,7 +121,8 @@ Scenario semaphore_rival_takers() {
     Semaphore::signal(*unit, 1);
   };
   for (int i = 0; i < 3; ++i) {
-    scenario.threads.push_back(worker(fmt::format("taker {}", i), true, 2, [=](int) { return Semaphore::try_take(*unit, 1, 1); }, increment));
+    scenario.threads.push_back(worker(
+        fmt::format("taker {}", i), true, 2, [=](int) { return Semaphore::try_take(*unit, 1, 1); }, increment));
   }
   return scenario;
 }
@@ -125,7 +130,9 @@ Scenario semaphore_rival_takers() {
 Scenario flag_launches(int launches) {
   Scenario scenario = scenario_with({"data", "written"}, "read", 2);
   std::uint64_t *data = scenario.words(), *written = data + 1, *read = data + 2;
-  const auto both_have_read = [=](int launch) { return Flag::is_set(read[0], launch - 1) && Flag::is_set(read[1], launch - 1); };
+  const auto both_have_read = [=](int launch) {
+    return Flag::is_set(read[0], launch - 1) && Flag::is_set(read[1], launch - 1);
+  };
   scenario.threads.push_back(worker("writer", true, launches, both_have_read, [=](int launch) {
     put_plain(*data, launch);
     Flag::set(*written, launch);
@@ -147,13 +154,14 @@ Scenario doorbell_rounds(const DoorbellSetup& setup) {
   // A waker awaits the answer to one round before the next, or its next ring could make up for a lost one.
   const auto answered = [=](int round) { return round == 1 || all_reached(answer, 1, round - 1); };
   for (int i = 0; i < setup.wakers; ++i) {
-    scenario.threads.push_back(worker(fmt::format("waker {}", i), true, setup.rounds, answered, [=](std::uint64_t round) {
-      ModelMemory::store(news[i], round, std::memory_order_relaxed);
-      std::optional<OneBitPort> fault;
-      if (setup.one_bit) fault.emplace();
-      Doorbell::before_ringing();
-      Doorbell::ring(*bell);
-    }));
+    scenario.threads.push_back(
+        worker(fmt::format("waker {}", i), true, setup.rounds, answered, [=](std::uint64_t round) {
+          ModelMemory::store(news[i], round, std::memory_order_relaxed);
+          std::optional<OneBitPort> fault;
+          if (setup.one_bit) fault.emplace();
+          Doorbell::before_ringing();
+          Doorbell::ring(*bell);
+        }));
   }
   for (int i = 0; i < setup.sleepers; ++i) {
     const auto round_of = [=](std::uint64_t turn) { return (turn - 1) * setup.sleepers + i + 1; };
@@ -165,7 +173,8 @@ Scenario doorbell_rounds(const DoorbellSetup& setup) {
       return false;
     };
     const auto reply = [=](int turn) { ModelMemory::store(*answer, round_of(turn), std::memory_order_relaxed); };
-    scenario.threads.push_back(worker(fmt::format("sleeper {}", i), false, setup.rounds / setup.sleepers, look_or_sleep, reply));
+    scenario.threads.push_back(
+        worker(fmt::format("sleeper {}", i), false, setup.rounds / setup.sleepers, look_or_sleep, reply));
   }
   return scenario;
 }

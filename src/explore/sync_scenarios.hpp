@@ -20,7 +20,7 @@ struct DoorbellSetup {
   int wakers = 1;
   int rounds = 3;
   bool looks_again = true;  ///< Between arming and sleeping.
-  bool one_bit = false;  ///< Ringing clears the word, where it should count on.
+  bool one_bit = false;     ///< Ringing clears the word, where it should count on.
 };
 Scenario doorbell_rounds(const DoorbellSetup& setup);
 

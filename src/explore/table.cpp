@@ -46,20 +46,24 @@ std::string text_header() {
 
 std::string text_row(const Case& protocol_case, const Observation& observation) {
   const SearchResult& found = observation.found;
-  return fmt::format(kTextColumns, protocol_case.protocol, protocol_case.name,
-                     protocol_case.depth == 0 ? "-" : std::to_string(protocol_case.depth), name_of(protocol_case.expected),
-                     name_of(found.outcome), found.messages_begun, observation.pass ? "ok" : "FAIL",
-                     found.exhaustive_messages ? fmt::format("exhaustive to {}, then seeded", *found.exhaustive_messages) : "exhaustive");
+  return fmt::format(
+      kTextColumns, protocol_case.protocol, protocol_case.name,
+      protocol_case.depth == 0 ? "-" : std::to_string(protocol_case.depth), name_of(protocol_case.expected),
+      name_of(found.outcome), found.messages_begun, observation.pass ? "ok" : "FAIL",
+      found.exhaustive_messages ? fmt::format("exhaustive to {}, then seeded", *found.exhaustive_messages)
+                                : "exhaustive");
 }
 
-std::string csv_header() { return "protocol,case,fifo_steps,expected_outcome,observed_outcome,event_at_step,detail,pass\n"; }
+std::string csv_header() {
+  return "protocol,case,fifo_steps,expected_outcome,observed_outcome,event_at_step,detail,pass\n";
+}
 
 std::string csv_row(const Case& protocol_case, const Observation& observation) {
   std::string detail;
   for (const char c : observation.detail) detail.append(c == '"' ? 2 : 1, c);
   return fmt::format("{},{},{},{},{},{},\"{}\",{}\n", protocol_case.protocol, protocol_case.name, protocol_case.depth,
-                     name_of(protocol_case.expected), name_of(observation.found.outcome), observation.found.messages_begun,
-                     detail, observation.pass);
+                     name_of(protocol_case.expected), name_of(observation.found.outcome),
+                     observation.found.messages_begun, detail, observation.pass);
 }
 
 }  // namespace interlock::explore

@@ -17,7 +17,9 @@ namespace {
 constexpr std::uint8_t kPlainSort = 1;
 constexpr std::uint8_t kWriteSort = 2;
 
-bool acquires(std::memory_order order) { return order != std::memory_order_relaxed && order != std::memory_order_release; }
+bool acquires(std::memory_order order) {
+  return order != std::memory_order_relaxed && order != std::memory_order_release;
+}
 bool releases(std::memory_order order) {
   return order == std::memory_order_release || order == std::memory_order_acq_rel || order == std::memory_order_seq_cst;
 }
@@ -47,7 +49,8 @@ WeakMemory::WeakMemory(int threads, bool remembers_atomics) : remembers_atomics_
 void WeakMemory::begin_epoch(int thread) {
   View& view = threads_[thread].current;
   view.observed[thread] = ++view.happened[thread];
-  if (view.happened[thread] == std::numeric_limits<Epoch>::max()) fail(ErrorCode::internal, "a thread releases without end");
+  if (view.happened[thread] == std::numeric_limits<Epoch>::max())
+    fail(ErrorCode::internal, "a thread releases without end");
 }
 
 WeakMemory::History WeakMemory::history_of(int address) const {
@@ -82,8 +85,9 @@ int WeakMemory::oldest_readable(int thread, History history) const {
 
 /// Whether the operation can read, or directly follow, a store that its thread may still read.
 bool WeakMemory::can_meet(const Operation& operation, History history, int index) const {
-  const bool only_reads = operation.kind == Operation::Kind::load ||
-                          (operation.kind == Operation::Kind::compare_exchange && stores_[index].value != operation.expected);
+  const bool only_reads =
+      operation.kind == Operation::Kind::load ||
+      (operation.kind == Operation::Kind::compare_exchange && stores_[index].value != operation.expected);
   return only_reads || index + 1 == history.end || stores_[index + 1].is_update == 0;
 }
 
@@ -101,7 +105,8 @@ int WeakMemory::ways(int thread, const Operation& operation) const {
   if (!operation.touches_memory() || operation.is_plain() || operation.kind == Operation::Kind::sleep) return 1;
   const History history = history_of(operation.address);
   int count = 0;
-  for (int index = oldest_readable(thread, history); index < history.end; ++index) count += can_meet(operation, history, index);
+  for (int index = oldest_readable(thread, history); index < history.end; ++index)
+    count += can_meet(operation, history, index);
   return std::max(count, 1);
 }
 
@@ -142,8 +147,10 @@ Effect WeakMemory::apply_atomic(int thread, const Operation& operation, int way)
   const bool writes = updates || operation.kind == Kind::store;
   Effect effect{.stale = way != 0};
   if (operation.kind == Kind::load || operation.kind == Kind::compare_exchange) effect.result = {met.value};
-  if (operation.kind != Kind::store) observe(thread, met, acquires(operation.order) && (updates || operation.kind == Kind::load));
-  if (operation.kind == Kind::sleep && met.value == operation.expected) threads_[thread].asleep_on = operation.address + 1;
+  if (operation.kind != Kind::store)
+    observe(thread, met, acquires(operation.order) && (updates || operation.kind == Kind::load));
+  if (operation.kind == Kind::sleep && met.value == operation.expected)
+    threads_[thread].asleep_on = operation.address + 1;
   if (remembers_atomics_) effect.race = mark(thread, operation.address, false, writes);
   if (writes) {
     Store store{operation.values[0] + (operation.kind == Kind::add ? met.value : 0), operation.address, updates};

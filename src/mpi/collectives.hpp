@@ -11,9 +11,8 @@ class Integers {
  public:
   template <class Integer>
   Integers(const Integer* values)
-      : values_(values), read_([](const void* array, int index) -> MPI_Count {
-          return static_cast<const Integer*>(array)[index];
-        }) {}
+      : values_(values),
+        read_([](const void* array, int index) -> MPI_Count { return static_cast<const Integer*>(array)[index]; }) {}
   explicit operator bool() const { return values_ != nullptr; }
   MPI_Count operator[](int index) const { return read_(values_, index); }
 

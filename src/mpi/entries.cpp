@@ -121,7 +121,7 @@ int finalize() {
 }  // namespace
 
 // The C++ name differs from the symbol, because mpi.h declares that with its own handles.
-#define INTERLOCK_DEFINE(name, parameters) \
+#define INTERLOCK_DEFINE(name, parameters)                        \
   INTERLOCK_API int shim_##name parameters __asm__("MPI_" #name); \
   int shim_##name parameters
 
@@ -131,39 +131,39 @@ int finalize() {
     return intercept<take>(entry, __VA_ARGS__);      \
   }
 
-#define INTERLOCK_REDUCTION(name, take, Count)                                                                   \
-  INTERLOCK_ENTRY(name, take, (const void* send, void* recv, Count count, Handle type, Handle op, Handle comm), \
-                  send, recv, count, type, op, comm)
+#define INTERLOCK_REDUCTION(name, take, Count)                                                                        \
+  INTERLOCK_ENTRY(name, take, (const void* send, void* recv, Count count, Handle type, Handle op, Handle comm), send, \
+                  recv, count, type, op, comm)
 
-#define INTERLOCK_MOVE(name, take, Count)                                                                       \
-  INTERLOCK_ENTRY(name, take,                                                                                   \
-                  (const void* send, Count send_count, Handle send_type, void* recv, Count recv_count,          \
-                   Handle recv_type, Handle comm),                                                              \
+#define INTERLOCK_MOVE(name, take, Count)                                                              \
+  INTERLOCK_ENTRY(name, take,                                                                          \
+                  (const void* send, Count send_count, Handle send_type, void* recv, Count recv_count, \
+                   Handle recv_type, Handle comm),                                                     \
                   send, send_count, send_type, recv, recv_count, recv_type, comm)
 
-#define INTERLOCK_ROOTED_MOVE(name, take, Count)                                                                \
-  INTERLOCK_ENTRY(name, take,                                                                                   \
-                  (const void* send, Count send_count, Handle send_type, void* recv, Count recv_count,          \
-                   Handle recv_type, int root, Handle comm),                                                    \
+#define INTERLOCK_ROOTED_MOVE(name, take, Count)                                                       \
+  INTERLOCK_ENTRY(name, take,                                                                          \
+                  (const void* send, Count send_count, Handle send_type, void* recv, Count recv_count, \
+                   Handle recv_type, int root, Handle comm),                                           \
                   send, send_count, send_type, recv, recv_count, recv_type, root, comm)
 
 // `form` is empty, or _c for the large-count forms.
-#define INTERLOCK_COLLECTIVES(form, Count, Counts, Offsets)                                                     \
-  INTERLOCK_REDUCTION(Allreduce##form, allreduce, Count)                                                        \
-  INTERLOCK_REDUCTION(Reduce_scatter_block##form, reduce_scatter_block, Count)                                  \
-  INTERLOCK_REDUCTION(Reduce_scatter##form, reduce_scatter, Counts)                                             \
-  INTERLOCK_MOVE(Allgather##form, allgather, Count)                                                             \
-  INTERLOCK_MOVE(Alltoall##form, alltoall, Count)                                                               \
-  INTERLOCK_ROOTED_MOVE(Gather##form, gather, Count)                                                            \
-  INTERLOCK_ROOTED_MOVE(Scatter##form, scatter, Count)                                                          \
-  INTERLOCK_ENTRY(Reduce##form, reduce,                                                                         \
-                  (const void* send, void* recv, Count count, Handle type, Handle op, int root, Handle comm),   \
-                  send, recv, count, type, op, root, comm)                                                      \
-  INTERLOCK_ENTRY(Bcast##form, bcast, (void* data, Count count, Handle type, int root, Handle comm), data,      \
-                  count, type, root, comm)                                                                      \
-  INTERLOCK_ENTRY(Alltoallv##form, alltoallv,                                                                   \
-                  (const void* send, Counts send_counts, Offsets send_offsets, Handle send_type, void* recv,    \
-                   Counts recv_counts, Offsets recv_offsets, Handle recv_type, Handle comm),                    \
+#define INTERLOCK_COLLECTIVES(form, Count, Counts, Offsets)                                                         \
+  INTERLOCK_REDUCTION(Allreduce##form, allreduce, Count)                                                            \
+  INTERLOCK_REDUCTION(Reduce_scatter_block##form, reduce_scatter_block, Count)                                      \
+  INTERLOCK_REDUCTION(Reduce_scatter##form, reduce_scatter, Counts)                                                 \
+  INTERLOCK_MOVE(Allgather##form, allgather, Count)                                                                 \
+  INTERLOCK_MOVE(Alltoall##form, alltoall, Count)                                                                   \
+  INTERLOCK_ROOTED_MOVE(Gather##form, gather, Count)                                                                \
+  INTERLOCK_ROOTED_MOVE(Scatter##form, scatter, Count)                                                              \
+  INTERLOCK_ENTRY(Reduce##form, reduce,                                                                             \
+                  (const void* send, void* recv, Count count, Handle type, Handle op, int root, Handle comm), send, \
+                  recv, count, type, op, root, comm)                                                                \
+  INTERLOCK_ENTRY(Bcast##form, bcast, (void* data, Count count, Handle type, int root, Handle comm), data, count,   \
+                  type, root, comm)                                                                                 \
+  INTERLOCK_ENTRY(Alltoallv##form, alltoallv,                                                                       \
+                  (const void* send, Counts send_counts, Offsets send_offsets, Handle send_type, void* recv,        \
+                   Counts recv_counts, Offsets recv_offsets, Handle recv_type, Handle comm),                        \
                   send, send_counts, send_offsets, send_type, recv, recv_counts, recv_offsets, recv_type, comm)
 
 INTERLOCK_COLLECTIVES(, int, const int*, const int*)

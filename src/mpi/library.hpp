@@ -15,10 +15,10 @@ void* find_symbol(const char* name);
 bool library_matches();
 
 /// MPI's name for it is `name`; it is looked up once.
-#define INTERLOCK_MPI_SYMBOL(name)                                       \
-  [] {                                                                   \
-    static void* const address = ::interlock::mpi::find_symbol(name);    \
-    return address;                                                      \
+#define INTERLOCK_MPI_SYMBOL(name)                                    \
+  [] {                                                                \
+    static void* const address = ::interlock::mpi::find_symbol(name); \
+    return address;                                                   \
   }()
 
 #define INTERLOCK_PMPI(name) reinterpret_cast<decltype(&PMPI_##name)>(INTERLOCK_MPI_SYMBOL("PMPI_" #name))

@@ -116,7 +116,8 @@ class StartUp {
         fail(ErrorCode::peer_lost, "another rank could not start");
       }
     };
-    CommunicatorOptions options{.while_waiting = [comm = comm_] { advance_mpi(comm); }, .while_waiting_period = kProgressPeriod};
+    CommunicatorOptions options{.while_waiting = [comm = comm_] { advance_mpi(comm); },
+                                .while_waiting_period = kProgressPeriod};
     const bool users_timeout = environment("INTERLOCK_TIMEOUT").has_value();
     if (!users_timeout) options.timeout = kStartUpTimeout;
     auto twin = std::make_unique<Communicator>(all_gather, rank, ranks, options);

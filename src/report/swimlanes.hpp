@@ -32,7 +32,7 @@ struct Swimlanes {
     std::string tooltip;  ///< May have several lines.
     Emphasis emphasis = Emphasis::normal;
     std::string badge;  ///< A character or two by which the text around the drawing refers to this box.
-    double tail = 0;  ///< How long it goes on in the background after `end`; drawn as a thin bar.
+    double tail = 0;    ///< How long it goes on in the background after `end`; drawn as a thin bar.
   };
   /// From the end of one box to the start of another; a highlighted one joins their middles, or leaves a tail.
   struct Arrow {

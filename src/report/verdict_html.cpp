@@ -54,15 +54,16 @@ std::string schedule_html(const Finding& finding) {
 }
 
 std::string finding_html(std::span<const Kernel> program, const Finding& finding, bool drawn) {
-  std::string html =
-      fmt::format("<section><h2><span class=\"{}\">{}:</span> <span class=\"message\">{}</span></h2>\n<ul class=\"sites\">\n",
-                  finding.warning ? "warning" : "defect", name_of(finding.kind), sentence_html(finding.message, finding));
+  std::string html = fmt::format(
+      "<section><h2><span class=\"{}\">{}:</span> <span class=\"message\">{}</span></h2>\n<ul class=\"sites\">\n",
+      finding.warning ? "warning" : "defect", name_of(finding.kind), sentence_html(finding.message, finding));
   for (std::size_t i = 0; i < finding.sites.size(); ++i) {
     html += fmt::format("<li><b class=\"badge\">{}</b> {}</li>\n", i + 1, site_html(finding.sites[i]));
   }
   if (finding.cause_site) html += fmt::format("<li><b class=\"badge\">?</b> {}</li>\n", site_html(*finding.cause_site));
   html += "</ul>\n";
-  if (!finding.cause.empty()) html += fmt::format("<p><b>Likely cause:</b> {}</p>\n", sentence_html(finding.cause, finding));
+  if (!finding.cause.empty())
+    html += fmt::format("<p><b>Likely cause:</b> {}</p>\n", sentence_html(finding.cause, finding));
   if (finding.above_bytes) html += fmt::format("<p>Only in calls of more than {} bytes.</p>\n", *finding.above_bytes);
   if (drawn) html += drawings_html(program, &finding);
   return html + schedule_html(finding) + "</section>\n";

@@ -151,7 +151,8 @@ class WitnessLayout {
       first = std::min(first, time);
       last = std::max(last, time);
       is_earlier |= other.rank == place.rank &&
-                    (other.launch > place.launch || (other.launch == place.launch && other.lane == place.lane && other.op > place.op));
+                    (other.launch > place.launch ||
+                     (other.launch == place.launch && other.lane == place.lane && other.op > place.op));
     }
     run_.events.push_back({place, Timeline::Kind::op, is_earlier ? first - 1 : last + 1});
   }

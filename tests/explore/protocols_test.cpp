@@ -46,7 +46,8 @@ void expect_every_ordering_weakened(const std::string& csv) {
       for (const char* order : {"order_acquire", "order_release", "order_acq_rel", "order_seq_cst"}) {
         if (!mentions(line, order)) continue;
         ++orderings;
-        EXPECT_TRUE(mentions(csv, fmt::format("/{}:{} is made relaxed", file.path().filename().string(), number))) << line;
+        EXPECT_TRUE(mentions(csv, fmt::format("/{}:{} is made relaxed", file.path().filename().string(), number)))
+            << line;
       }
     }
   }
@@ -58,23 +59,28 @@ TEST(Protocols, TheDefaultRunPasses) {
   const testing::Outcome run = run_interlock({"protocols", "--output", folder.path("new/folder/rows.csv")});
   ASSERT_EQ(run.status, 0) << run.out << run.err;
   const std::string csv = read_file(folder.path("new/folder/rows.csv"), 1 << 20);
-  EXPECT_TRUE(csv.starts_with("protocol,case,fifo_steps,expected_outcome,observed_outcome,event_at_step,detail,pass\n"));
-  EXPECT_TRUE(run.out.ends_with(fmt::format("\nrows={} acceptance=PASS\n", std::count(csv.begin(), csv.end(), '\n') - 1)));
+  EXPECT_TRUE(
+      csv.starts_with("protocol,case,fifo_steps,expected_outcome,observed_outcome,event_at_step,detail,pass\n"));
+  EXPECT_TRUE(
+      run.out.ends_with(fmt::format("\nrows={} acceptance=PASS\n", std::count(csv.begin(), csv.end(), '\n') - 1)));
   expect_classic_rows(csv);
   expect_every_ordering_weakened(csv);
 }
 
 TEST(Protocols, ShowsAScheduleWithSourceLines) {
-  const testing::Outcome run = run_interlock({"protocols", "--protocol", "ll128", "--case", "flag_before_data", "--depth", "16", "--schedule"});
+  const testing::Outcome run =
+      run_interlock({"protocols", "--protocol", "ll128", "--case", "flag_before_data", "--depth", "16", "--schedule"});
   EXPECT_EQ(run.status, 0);
-  for (const char* part : {"sender ", "src/protocol/ll128.hpp:", "acquire load slot[0].word[15] -> 1", "(stale)", "rows=1 "}) {
+  for (const char* part :
+       {"sender ", "src/protocol/ll128.hpp:", "acquire load slot[0].word[15] -> 1", "(stale)", "rows=1 "}) {
     EXPECT_TRUE(mentions(run.out, part)) << part << " is not in\n" << run.out;
   }
 }
 
 TEST(Protocols, RefusesBadValues) {
-  const std::vector<std::string> bad[] = {{"--depth", "3"},    {"--depth", "0"},       {"--depth", "32"},  {"--depth", "2,x"},
-                                          {"--messages", "0"}, {"--messages", "5000"}, {"--seed", "soon"}, {"--protocol", "LL64"}};
+  const std::vector<std::string> bad[] = {{"--depth", "3"},   {"--depth", "0"},      {"--depth", "32"},
+                                          {"--depth", "2,x"}, {"--messages", "0"},   {"--messages", "5000"},
+                                          {"--seed", "soon"}, {"--protocol", "LL64"}};
   for (std::vector<std::string> arguments : bad) {
     arguments.insert(arguments.begin(), "protocols");
     EXPECT_EQ(run_interlock(arguments).status, 2) << arguments[1] << " " << arguments[2];
@@ -89,7 +95,8 @@ TEST(Protocols, ARunTooShortForAFaultCompletes) {
     for (const Case& entry : protocol_cases(std::vector{1, 2}, messages)) {
       if (entry.depth == 0) continue;
       const Observation observation = observe(entry, 1);
-      EXPECT_TRUE(observation.pass) << entry.name << " at depth " << entry.depth << ", " << messages << " messages: " << observation.detail;
+      EXPECT_TRUE(observation.pass) << entry.name << " at depth " << entry.depth << ", " << messages
+                                    << " messages: " << observation.detail;
     }
   }
 }
@@ -107,14 +114,16 @@ TEST(Protocols, ARowFailsOnAnotherOutcomeOrStep) {
 TEST(Protocols, ShortcutsChangeNoResult) {
   for (const Case& entry : protocol_cases(std::vector{2}, 5)) {
     if (entry.protocol == "Doorbell") continue;  // The futex turns them off anyway.
-    const SearchResult found = search(entry.build(), {.shortcuts = {.eager_stores = false, .forgets_atomics = entry.depth == 0}});
+    const SearchResult found =
+        search(entry.build(), {.shortcuts = {.eager_stores = false, .forgets_atomics = entry.depth == 0}});
     EXPECT_EQ(found.outcome, entry.expected) << entry.protocol << " " << entry.name;
     EXPECT_EQ(found.messages_begun, entry.expected_step) << entry.protocol << " " << entry.name;
   }
 }
 
 TEST(Protocols, SeededSchedulesGoOnPastTheBudget) {
-  const Scenario scenario = fifo_scenario({.protocols = {Protocol::ll}, .fault = FifoFault::skip_clean_up, .long_at_flag = 1});
+  const Scenario scenario =
+      fifo_scenario({.protocols = {Protocol::ll}, .fault = FifoFault::skip_clean_up, .long_at_flag = 1});
   const SearchResult found = search(scenario, {.state_bytes = 1 << 18});
   ASSERT_TRUE(found.exhaustive_messages);
   EXPECT_LT(*found.exhaustive_messages, 32);

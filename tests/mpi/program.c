@@ -21,13 +21,13 @@ static void expect(int holds, const char* text, int line) {
 #define EXPECT(condition) expect(condition, #condition, __LINE__)
 
 /* `out` is the buffer under test, which begins as a copy of `start`. */
-#define COMPARE(function, ...)                                         \
-  do {                                                                 \
-    char* out = memcpy(expected, start, used);                         \
-    P##function(__VA_ARGS__);                                          \
-    out = memcpy(got, start, used);                                    \
-    EXPECT(function(__VA_ARGS__) == MPI_SUCCESS);                      \
-    expect(memcmp(got, expected, used) == 0, #function, __LINE__);     \
+#define COMPARE(function, ...)                                     \
+  do {                                                             \
+    char* out = memcpy(expected, start, used);                     \
+    P##function(__VA_ARGS__);                                      \
+    out = memcpy(got, start, used);                                \
+    EXPECT(function(__VA_ARGS__) == MPI_SUCCESS);                  \
+    expect(memcmp(got, expected, used) == 0, #function, __LINE__); \
   } while (0)
 
 static void use(MPI_Comm chosen) {
@@ -36,13 +36,13 @@ static void use(MPI_Comm chosen) {
   MPI_Comm_size(comm, &ranks);
 }
 
-#define FILL(Type, bytes)                                                        \
-  do {                                                                           \
-    used = (bytes);                                                              \
-    for (size_t i = 0; i < used / sizeof(Type); ++i) {                           \
-      ((Type*)input)[i] = (Type)(1 + (i * 7 + (size_t)rank * 3 + i / 11) % 5);   \
-      ((Type*)start)[i] = (Type)(1 + (i * 3 + (size_t)rank + i / 13) % 4);       \
-    }                                                                            \
+#define FILL(Type, bytes)                                                      \
+  do {                                                                         \
+    used = (bytes);                                                            \
+    for (size_t i = 0; i < used / sizeof(Type); ++i) {                         \
+      ((Type*)input)[i] = (Type)(1 + (i * 7 + (size_t)rank * 3 + i / 11) % 5); \
+      ((Type*)start)[i] = (Type)(1 + (i * 3 + (size_t)rank + i / 13) % 4);     \
+    }                                                                          \
   } while (0)
 
 static void add_ints(void* in, void* inout, int* count, MPI_Datatype* type) {
@@ -52,8 +52,8 @@ static void add_ints(void* in, void* inout, int* count, MPI_Datatype* type) {
 
 static void types_and_operators(void) {
   const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR, MPI_LAND};
-#define REDUCE(Type, type, op_count)                                                      \
-  FILL(Type, 256);                                                                        \
+#define REDUCE(Type, type, op_count) \
+  FILL(Type, 256);                   \
   for (int op = 0; op < (op_count); ++op) COMPARE(MPI_Allreduce, input, out, 9, type, ops[op], comm)
   REDUCE(int, MPI_INT, 8);
   REDUCE(unsigned long, MPI_UNSIGNED_LONG, 7);

@@ -77,9 +77,9 @@ TEST_F(TracedJob, HasEveryLaunchWithSourceLinesBytesAndAnArrowForEachMessage) {
 
 TEST_F(TracedJob, PairsSendsWithReceives) {
   run(3, [](Communicator& communicator) {
-    int value = 0;
-    for (int i = 0; i < 2 && communicator.rank() == 2; ++i) communicator.send(&value, 1, DataType::int32, 1);
-    for (int i = 0; i < 2 && communicator.rank() == 1; ++i) communicator.recv(&value, 1, DataType::int32, 2);
+    int values[100] = {};
+    for (int i = 0; i < 2 && communicator.rank() == 2; ++i) communicator.send(values, 100, DataType::int32, 1);
+    for (int i = 0; i < 2 && communicator.rank() == 1; ++i) communicator.recv(values, 100, DataType::int32, 2);
   });
   EXPECT_EQ(events("f", "message").size(), 4U);  // Each has an envelope, and then its data.
   EXPECT_THAT(text("summary.txt"), HasSubstr("no events from rank 0"));

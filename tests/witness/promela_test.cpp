@@ -133,7 +133,8 @@ TEST_F(Promela, NamesDefectsThatNeedNoSearch) {
   };
   expect_both_say(with([](auto& lane, auto&, auto x, auto y) { lane.copy(x[4], y[0]); }), "OUT_OF_BOUNDS");
   expect_both_say(with([](auto& lane, auto&, auto x, auto y) { lane.copy(y[0], x[0]); }), "WRITES_INPUT");
-  expect_both_say(with([](auto& lane, auto&, auto, auto y) { lane.copy(y.range(0, 2), y.range(1, 2)); }), "RACES_WITH_ITSELF");
+  expect_both_say(with([](auto& lane, auto&, auto, auto y) { lane.copy(y.range(0, 2), y.range(1, 2)); }),
+                  "RACES_WITH_ITSELF");
   const auto short_receive = [](auto& sender, auto& receiver, auto x, auto y) {
     sender.send(1, x.range(0, 2));
     receiver.recv(0, {.store = y[0]});

@@ -17,7 +17,8 @@ class RandomKernel {
     view_ = builder_.buffer({.name = "view", .chunks = 6, .lifetime = lifetime, .alias = Alias{memory_.index, 1, 1}});
     if (one_in(8)) builder_.kernel().buffers[memory_.index].start_value = 0;
     for (const std::string name : {"a", "b", "c", "sent"}) {
-      semaphores_.push_back(one_in(6) ? builder_.semaphore("owned_" + name, 0, Lifetime::launch) : builder_.semaphore(name));
+      semaphores_.push_back(one_in(6) ? builder_.semaphore("owned_" + name, 0, Lifetime::launch)
+                                      : builder_.semaphore(name));
     }
     for (const int rank : {0, 1, pick(2)}) lanes_.push_back(builder_.lane(rank));
     builder_.kernel().channel_depth = 1;

@@ -51,7 +51,8 @@ int check_protocols(const ProtocolsArguments& arguments) {
     pass &= observation.pass;
     csv += explore::csv_row(entry, observation);
     fmt::print("{}", explore::text_row(entry, observation));
-    if (arguments.schedule || !observation.pass) fmt::print("{}      {}\n\n", observation.found.schedule, observation.detail);
+    if (arguments.schedule || !observation.pass)
+      fmt::print("{}      {}\n\n", observation.found.schedule, observation.detail);
     std::fflush(stdout);
   }
   if (!arguments.output.empty()) write_file(arguments.output, csv);

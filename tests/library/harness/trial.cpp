@@ -161,7 +161,8 @@ Trial::Trial(Communicator& communicator, const Case& test_case, Arena* arena)
     : case_(test_case), rank_(communicator.rank()), ranks_(communicator.size()) {
   const Case& c = case_;
   // The one call in which ranks must agree on placement; tests that vary it say so with `in_place_alike`.
-  if (c.collective == Collective::all_to_all && c.buffers == Buffers::shared && !c.in_place_alike) case_.in_place = false;
+  if (c.collective == Collective::all_to_all && c.buffers == Buffers::shared && !c.in_place_alike)
+    case_.in_place = false;
   const std::size_t block_bytes = c.count * size_of(c.type);
   const bool sends = has_input(c.collective, rank_, c.root), receives = has_output(c.collective, rank_, c.root);
   input_bytes_ = sends ? block_bytes * input_blocks(c.collective, ranks_) : 0;
