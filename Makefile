@@ -18,7 +18,7 @@ test-cpp:
 	@scripts/install-packages build test
 	cmake --preset release
 	cmake --build build
-	ctest --test-dir build --output-on-failure
+	ctest --test-dir build --output-on-failure --parallel 2
 
 lint: configure
 	@scripts/install-packages lint

@@ -88,6 +88,7 @@ bool gives(ReduceFunction function, const std::vector<Bytes>& inputs, const Layo
     sources.push_back(place(i));
     std::copy(inputs[i].begin(), inputs[i].end(), place(i));
   }
+  destinations.reserve(layout.destination_count);
   for (int i = 0; i < layout.destination_count; ++i) destinations.push_back(place(inputs.size() + i - layout.in_place));
   Bytes wanted = arena;
   for (std::byte* to : destinations) std::copy(expected.begin(), expected.end(), &wanted[to - arena.data()]);

@@ -81,7 +81,7 @@ TEST_F(Jobs, EachByteCrossesBetweenTwoUnevenHostsOnce) {
   constexpr std::size_t kBytes = 12 << 20;
   const testing::Cluster cluster(2, "0,0");
   on_hosts(cluster, {0, 1, 0, 1, 0}, [](Communicator& communicator) { expect_exact_sum(communicator, kBytes / 4); });
-  for (const int host : {0, 1}) EXPECT_NEAR(bytes_sent_by(cluster, host), kBytes, kBytes / 5);
+  for (const int host : {0, 1}) EXPECT_NEAR(bytes_sent_by(cluster, host), kBytes, kBytes / 5.0);
 }
 
 TEST_F(Jobs, DmaKernelsRunAndDirectOnesAreRefused) {

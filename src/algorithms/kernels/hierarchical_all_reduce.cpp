@@ -10,6 +10,7 @@ Kernel build_hierarchical_all_reduce(const Layout& layout) {
   const auto [in, out] =
       k.collective(Collective::all_reduce, {.chunks = std::ssize(owners), .in_place = layout.in_place});
   std::vector<Trip> trips;
+  trips.reserve(owners.size());
   for (int chunk = 0; chunk < std::ssize(owners); ++chunk) trips.push_back({owners[chunk], in[chunk], out[chunk]});
   ring.sum(trips);
   for (Trip& trip : trips) trip.from = trip.to;

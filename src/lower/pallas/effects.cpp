@@ -105,6 +105,7 @@ std::vector<Region> Machine::masked_regions(const Thread& thread, const Ref& ref
     terms_.rely_on(piece.content.arguments);
     if (piece.content.state == State::constant && piece.content.word == 0) continue;
     std::vector<Range> ranges;
+    ranges.reserve(piece.box.axes);
     for (int axis = 0; axis < piece.box.axes; ++axis) ranges.push_back({piece.box.low[axis], piece.box.extent(axis)});
     View part = view;
     part.slice(std::move(ranges));

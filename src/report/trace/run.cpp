@@ -16,7 +16,7 @@ TraceRun analyse_trace(std::vector<trace::Part> parts) {
 }
 
 std::string awaited_text(const TraceRun::Wait& wait) {
-  const std::string peer = wait.peer.empty() ? "the other ranks" : wait.peer;
+  std::string peer = wait.peer.empty() ? "the other ranks" : wait.peer;
   if (wait.cause == trace::Cause::message) return "a message from " + peer;
   if (wait.cause == trace::Cause::credit) return "room in the channel to " + peer;
   if (wait.cause == trace::Cause::ranks || wait.lane == nullptr) return peer;

@@ -14,6 +14,7 @@ namespace {
 /// A built-in's name, or a path.
 std::string kernel_named_by(const Case& test_case) {
   std::vector<std::string_view> names;
+  names.reserve(static_cast<int>(Collective::permute) + algorithms().size());
   for (int kind = 0; kind < static_cast<int>(Collective::permute); ++kind)
     names.push_back(name_of(static_cast<Collective>(kind)));
   for (const Algorithm& algorithm : algorithms()) {

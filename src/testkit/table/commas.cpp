@@ -17,7 +17,7 @@ bool all_digits(std::string_view text) { return !text.empty() && std::all_of(tex
 /// Whether the text is one to three digits, then groups of three after `mark`.
 bool is_grouped(std::string_view text, char mark) {
   const std::size_t first = text.find(mark);
-  if (first == kNowhere || first > 3 || !all_digits(text.substr(0, first)) || text[0] == '0') return false;
+  if (first > 3 || !all_digits(text.substr(0, first)) || text[0] == '0') return false;
   for (text.remove_prefix(first); !text.empty(); text.remove_prefix(4)) {
     if (text.size() < 4 || text[0] != mark || !all_digits(text.substr(1, 3))) return false;
   }

@@ -1,6 +1,7 @@
 // The interface to a kind of network. A driver only opens streams; framing, striping and failover lie above it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <memory>
@@ -21,7 +22,7 @@ struct RailCard {
   Address v6;
   FabricAddress fabric_address{};
 
-  std::string name_text() const { return std::string(name.data(), name.size()).c_str(); }
+  std::string name_text() const { return {name.begin(), std::find(name.begin(), name.end(), '\0')}; }
   const Address& address(int version) const { return version == 4 ? v4 : v6; }
 };
 

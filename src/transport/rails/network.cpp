@@ -46,7 +46,7 @@ class RailNetwork final : public Network {
     if (owner_ != ::getpid()) {
       // A fabric's objects belong to the parent, and closing them here would disturb it.
       abandon_after_fork(thread_);
-      new std::tuple(std::move(peers_), std::move(strangers_), std::move(site_.planes));
+      new (std::nothrow) std::tuple(std::move(peers_), std::move(strangers_), std::move(site_.planes));
       return;
     }
     stopping_ = true;
