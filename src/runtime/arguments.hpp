@@ -45,7 +45,7 @@ struct CallBuffers {
     if (call.buffers == Buffers::shared) locate(plan, heap);
   }
 
-  Arguments arguments() const { return {pointers, places, in_place, staged, 1, true, true}; }
+  Arguments arguments() const { return {pointers, places, in_place, staged, 1, false, true}; }
 
  private:
   void locate(const CallPlan& plan, SharedHeap& heap);

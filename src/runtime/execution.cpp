@@ -75,7 +75,7 @@ void Execution::begin(const Plan& plan, const Arguments& arguments, std::uint64_
 }
 
 [[gnu::always_inline]] inline void Execution::leave_pass() {
-  if (arguments_->rings || passes_done_ + 1 != pass_.plan->passes) wake_peers();
+  if (!arguments_->takes_turns || passes_done_ + 1 != pass_.plan->passes) wake_peers();
   if (pass_.staged) copy_stand_ins(Role::output);
   if (pass_.plan->pass_divisor != 1) divide_outputs();
   pass_.done_bytes += pass_.plan->shape(passes_done_++).span_bytes;
@@ -101,6 +101,7 @@ Progress Execution::advance() {
     if (passes_done_ == pass_.plan->passes) break;
     enter_pass();
     progress = Progress::some;
+    if (arguments_->takes_turns) return progress;
   }
   if (pass_.traced) trace::record_exit(call_id_, call_bytes_, began_ns_);
   return Progress::done;

@@ -13,7 +13,9 @@ struct Arguments {
   /// Run every pass on copies, because the buffers do not lie as the kernel declares. Null ones are left out.
   bool staged = false;
   int threads = 1;
-  bool rings = true;   ///< Unless it does, the caller must call wake_peers() when the call ends.
+  /// It is one of several that advance together: it gives way after each pass, so that both directions of a pair
+  /// stay busy, and leaves the last pass's wake_peers() to its caller.
+  bool takes_turns = false;
   bool alone = false;  ///< The thread has nothing else to advance.
 };
 

@@ -40,7 +40,7 @@ struct Transfers::Pipe {
   const Plan envelope_plan;
   Plan data_plan;
   void* buffers[2] = {};
-  const Arguments arguments{.buffers = buffers, .rings = false};
+  const Arguments arguments{.buffers = buffers, .takes_turns = true};
   bool owes_ring = false;
   Phase phase = Phase::idle;
   std::uint32_t runs;  // Numbers the launches in traces, apart for each kind of traffic.
