@@ -19,6 +19,10 @@ namespace {
 constexpr std::size_t kMaxHubStrangers = 256;
 constexpr std::chrono::milliseconds kHubStrangerGrace{500};
 
+/// The order in which ranks hear an answer. Once it has heard, a rank in this process may exit and take the hub with it,
+/// and rank 0 may close the hub.
+enum class Turn : std::uint8_t { other_process, this_process, owner };
+
 struct Guest {
   Guest(Descriptor socket, const Token& token) : stream(std::move(socket)), handshake(Handshake::listening(token)) {}
 
@@ -26,7 +30,7 @@ struct Guest {
   std::optional<Handshake> handshake;
   Clock::time_point arrived = Clock::now();
   int rank = -1;
-  bool in_this_process = false;
+  Turn turn = Turn::other_process;
   bool ended = false;
   std::string input;
   std::deque<std::shared_ptr<const std::string>> output;
@@ -137,6 +141,7 @@ class HubServer {
       guest.ended = true;
       return;
     }
+    if (join.process == ::getpid()) guest.turn = join.rank == 0 ? Turn::owner : Turn::this_process;
     if (seats_.empty()) {
       seats_.resize(join.ranks);
       first_rank_ = join.rank;
@@ -150,7 +155,6 @@ class HubServer {
     }
     seats_[join.rank].joined = true;
     guest.rank = join.rank;
-    guest.in_this_process = join.process == ::getpid();
     ++joined_;
   }
 
@@ -210,16 +214,13 @@ class HubServer {
     return bytes;
   }
 
-  bool may_write(const Guest& guest) const {
-    return !guest.output.empty() && !(guest.in_this_process && others_waiting_);
-  }
+  bool may_write(const Guest& guest) const { return !guest.output.empty() && guest.turn <= first_waiting_; }
 
-  /// A rank in this process hears last, since it may then exit and take the hub with it.
   void flush() {
-    others_waiting_ = false;
-    for (const bool local : {false, true}) {
+    first_waiting_ = Turn::owner;
+    for (const Turn turn : {Turn::other_process, Turn::this_process, Turn::owner}) {
       for (Guest& guest : guests_) {
-        if (guest.in_this_process != local || guest.ended) continue;
+        if (guest.turn != turn || guest.ended) continue;
         while (may_write(guest)) {
           const std::string_view rest = std::string_view(*guest.output.front()).substr(guest.written_bytes);
           const std::size_t written = guest.stream.write_bytes(rest.data(), rest.size());
@@ -228,7 +229,7 @@ class HubServer {
           guest.output.pop_front();
           guest.written_bytes = 0;
         }
-        others_waiting_ = others_waiting_ || (!local && !guest.output.empty());
+        if (!guest.output.empty()) first_waiting_ = std::min(first_waiting_, turn);
       }
     }
   }
@@ -242,7 +243,7 @@ class HubServer {
   int first_rank_ = 0;
   int wrong_tokens_ = 0;
   bool out_of_descriptors_ = false;
-  bool others_waiting_ = false;
+  Turn first_waiting_ = Turn::owner;
   Clock::time_point admit_from_{};
   std::shared_ptr<const std::string> failure_;
 };
