@@ -19,8 +19,8 @@ namespace {
 constexpr std::size_t kMaxHubStrangers = 256;
 constexpr std::chrono::milliseconds kHubStrangerGrace{500};
 
-/// The order in which ranks hear an answer. Once it has heard, a rank in this process may exit and take the hub with it,
-/// and rank 0 may close the hub.
+/// The order in which ranks hear an answer. Once it has heard, a rank in this process may exit and take the hub with
+/// it, and rank 0 may close the hub.
 enum class Turn : std::uint8_t { other_process, this_process, owner };
 
 struct Guest {
