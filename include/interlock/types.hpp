@@ -44,10 +44,11 @@ struct Arithmetic {
   friend bool operator==(const Arithmetic&, const Arithmetic&) = default;
 };
 
-constexpr std::size_t size_of(DataType type) {
-  constexpr std::uint8_t sizes[] = {1, 1, 4, 4, 8, 8, 2, 2, 4, 8};
-  return sizes[static_cast<int>(type)];
-}
+namespace detail {
+inline constexpr std::uint8_t kTypeBytes[] = {1, 1, 4, 4, 8, 8, 2, 2, 4, 8};
+}  // namespace detail
+
+constexpr std::size_t size_of(DataType type) { return detail::kTypeBytes[static_cast<int>(type)]; }
 constexpr bool is_floating(DataType type) { return type >= DataType::float16; }
 constexpr bool is_bitwise(ReduceOp op) { return op >= ReduceOp::bit_and; }
 

@@ -29,10 +29,11 @@ void check_type(std::string_view call, DataType type, ReduceOp op) {
 }
 
 std::size_t checked_bytes(std::string_view call, std::size_t count, DataType type, std::size_t blocks) {
-  if (blocks != 0 && count > kMostBufferBytes / size_of(type) / blocks) {
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size_of(type) * blocks, &bytes) || bytes > kMostBufferBytes) {
     reject("{}: a count of {} {} elements overflows any buffer", call, count, name_of(type));
   }
-  return count * size_of(type) * blocks;
+  return bytes;
 }
 
 void check_transfer(const Transfer& transfer, int ranks) {

@@ -78,13 +78,14 @@ class Context {
     check_usable();
   }
 
-  void execute(Loaded& loaded, const Plan& plan, const Arguments& arguments, Thread thread) {
+  [[gnu::always_inline]] void execute(Loaded& loaded, const Plan& plan, const Arguments& arguments, Thread thread) {
     Monitor& monitor = fabric_.monitor;
-    guarded(fabric_, loaded.execution, thread, [&] {
-      const std::uint64_t stamp = monitor.enter(plan.signature, plan.digest);
-      loaded.execution.begin(plan, arguments, stamp, static_cast<std::uint32_t>(monitor.sequence()));
-      drive(fabric_, loaded.execution, thread);
-    });
+    guarded(
+        fabric_, loaded.execution, thread, [&]() __attribute__((always_inline)) {
+          const std::uint64_t stamp = monitor.enter(plan.signature, plan.digest);
+          loaded.execution.begin(plan, arguments, stamp, static_cast<std::uint32_t>(monitor.sequence()));
+          drive(fabric_, loaded.execution, thread);
+        });
     monitor.complete();
   }
 

@@ -21,18 +21,25 @@ Execution::Execution(Instance& instance) : instance_(instance), scheduler_(insta
   if (one_lane && topology.cpus == Cpus::enough && topology.host_count == 1) patience_ = kPatientLooks;
 }
 
-void Execution::begin(const Plan& plan, const Arguments& arguments, std::uint64_t stamp, std::uint32_t sequence) {
-  arguments_ = &arguments;
-  pass_.plan = &plan;
-  pass_.stamp = stamp;
+[[gnu::always_inline]] inline void Execution::offer_shared_buffers() {
+  if (!instance_.survey().direct) return;
+  pass_.places = {arguments_->places, next_stage().users.size()};
+  instance_.fabric().peer_buffers.trim();
+}
+
+void Execution::begin_resolved_greetings() {
+  pass_.stage = instance_.stages().data();
+  pass_.greets = true;
+  pass_.staged = false;
   pass_.done_bytes = 0;
-  pass_.traced = trace::enabled();
+  pass_.peer_buffers = peer_buffers_[0].data();
+  offer_shared_buffers();
+}
+
+void Execution::begin_passes(std::uint32_t sequence) {
+  pass_.done_bytes = 0;
   passes_done_ = 0;
-  pass_.patience = arguments.alone && !pass_.traced ? patience_ : 0;
-  if (instance_.survey().direct) {
-    pass_.places = {arguments.places, next_stage().users.size()};
-    instance_.fabric().peer_buffers.trim();
-  }
+  offer_shared_buffers();
   if (pass_.traced) [[unlikely]]
     begin_trace(sequence);
   enter_pass();
@@ -82,7 +89,7 @@ void Execution::begin(const Plan& plan, const Arguments& arguments, std::uint64_
   if (++next_stage_ == instance_.stages().size()) next_stage_ = 0;
 }
 
-Progress Execution::advance() {
+Progress Execution::advance_passes() {
   Progress progress = Progress::none;
   while (true) {
     if (!opening_.finished()) {
@@ -154,6 +161,12 @@ void Execution::wake_peers() {
 }
 
 void Execution::describe(Stall& stall) {
+  if (resolved_) {
+    pass_.stage = instance_.stages().data();
+    pass_.tile_bytes = pass_.plan->shape(0).tile_bytes;
+    const std::vector<Step>& steps = pass_.stage->schedule.steps;
+    opening_ = {steps.data() + moves_done_, steps.data() + steps.size()};
+  }
   const auto add = [&](const LaneState& lane) {
     const auto obstacle = lane.finished() ? std::nullopt : find_obstacle(pass_, *lane.next);
     if (!obstacle || obstacle->peer == trace::kNoPeer) return;

@@ -27,8 +27,19 @@ class Execution final : public Task {
   /// The kernel that the next call begins with.
   const Stage& next_stage() const { return instance_.stages()[next_stage_]; }
 
-  void begin(const Plan& plan, const Arguments& arguments, std::uint64_t stamp, std::uint32_t sequence);
-  Progress advance();
+  [[gnu::always_inline]] void begin(const Plan& plan, const Arguments& arguments, std::uint64_t stamp,
+                                    std::uint32_t sequence) {
+    arguments_ = &arguments;
+    pass_.plan = &plan;
+    pass_.stamp = stamp;
+    pass_.traced = trace::enabled();
+    pass_.patience = arguments.alone && !pass_.traced ? patience_ : 0;
+    resolved_ = plan.resolved.move_count != 0 && !arguments.staged && !pass_.traced;
+    moves_done_ = 0;
+    if (!resolved_) return begin_passes(sequence);
+    if (plan.resolved.greets) begin_resolved_greetings();
+  }
+  [[gnu::always_inline]] Progress advance() { return resolved_ ? advance_resolved() : advance_passes(); }
   /// After a failure: stops the workers and closes the call's trace.
   void abandon();
 
@@ -36,7 +47,22 @@ class Execution final : public Task {
   void describe(Stall& stall) override;
 
  private:
+  [[gnu::always_inline]] Progress advance_resolved() {
+    const int before = moves_done_;
+    moves_done_ = run_resolved(pass_, before, arguments_->buffers);
+    if (moves_done_ == pass_.plan->resolved.move_count) {
+      if (!arguments_->takes_turns) wake_peers();
+      return Progress::done;
+    }
+    pass_.patience = 0;  // From here on the waiter decides how long to look.
+    return moves_done_ != before ? Progress::some : Progress::none;
+  }
+
+  void begin_resolved_greetings();
+  void offer_shared_buffers();
+  void begin_passes(std::uint32_t sequence);
   void begin_trace(std::uint32_t sequence);
+  Progress advance_passes();
   Progress advance_lanes();
   void enter_pass();
   void leave_pass();
@@ -50,6 +76,8 @@ class Execution final : public Task {
   LaneScheduler scheduler_;
   const bool fenced_by_sleepers_ = instance_.fabric().topology.remote_fences;
   int patience_ = 0;
+  bool resolved_ = false;
+  int moves_done_ = 0;
   bool scheduling_ = false;
   std::size_t passes_done_ = 0;
   std::size_t next_stage_ = 0;

@@ -59,6 +59,7 @@ Plan make_plan(Instance& instance, const Signature& signature, Protocol protocol
   plan.links = instance.links_for(protocol, largest_tile);
   const Signature::Words words = signature.words();
   plan.digest = hash_values(words[0], words[1], instance.digest(), protocol, plan.full.tile_bytes);
+  resolve_pass(plan);
   return plan;
 }
 

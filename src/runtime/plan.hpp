@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compute/reduce.hpp"
-#include "runtime/links.hpp"
+#include "runtime/resolved_pass.hpp"
 #include "runtime/signature.hpp"
 
 namespace interlock::runtime {
@@ -33,6 +33,7 @@ struct Plan {
   std::size_t full_passes = 0;
   PassShape full;
   PassShape rest[2];
+  ResolvedPass resolved;
 
   const PassShape& shape(std::size_t pass) const { return pass < full_passes ? full : rest[pass - full_passes]; }
 };

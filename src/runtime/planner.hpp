@@ -30,12 +30,11 @@ class Planner {
   Planner(Fabric& fabric, Settings settings) : fabric_(fabric), settings_(std::move(settings)) {}
 
   /// Throws Error on a bad argument. The plan is valid until the next one is asked for.
-  const CallPlan& plan(const Call& call, bool in_place) {
+  [[gnu::always_inline]] const CallPlan& plan(const Call& call, bool in_place) {
     const Signature::Words key = {call.count, pack(call, in_place)};
     Cached& cached = cache_[(key[0] * 0x9e3779b97f4a7c15 + key[1] * 0xbf58476d1ce4e5b9) >> (64 - kCacheBits)];
-    if (cached.key[0] != key[0] || cached.key[1] != key[1]) [[unlikely]] {
-      cached = {key, build(call, in_place, nullptr)};
-    }
+    if (cached.key[0] != key[0] || cached.key[1] != key[1]) [[unlikely]]
+      refill(cached, key, call, in_place);
     return cached.plan;
   }
 
@@ -67,6 +66,10 @@ class Planner {
     return byte(call.collective, 0) | byte(call.type, 1) | byte(call.op, 2) |
            byte((call.buffers == Buffers::shared ? 5 : 4) | (in_place ? 2 : 0), 3) |
            std::uint64_t{static_cast<std::uint32_t>(call.root)} << 32;
+  }
+
+  [[gnu::noinline]] void refill(Cached& cached, Signature::Words key, const Call& call, bool in_place) {
+    cached = {key, build(call, in_place, nullptr)};
   }
 
   const Installed* find_installed(const Signature& signature, std::size_t bytes, bool in_place, const Choice* choice);

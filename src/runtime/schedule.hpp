@@ -7,13 +7,17 @@
 
 namespace interlock::runtime {
 
-/// The address `bases[base] + block * block_bytes + chunk * tile_bytes + offset`.
+/// A place in one of Schedule::bases.
 struct Operand {
   std::uint32_t base = 0;
   bool streamable = false;  ///< An output that the kernel never reads back.
   std::size_t block = 0;
   std::size_t chunk = 0;
   std::size_t offset = 0;
+
+  std::size_t offset_in_base(std::size_t block_bytes, std::size_t tile_bytes) const {
+    return block * block_bytes + chunk * tile_bytes + offset;
+  }
 };
 
 /// A stretch of an op over which every operand is contiguous.

@@ -8,6 +8,7 @@
 #include "protocol/ll128.hpp"
 #include "protocol/semaphore.hpp"
 #include "protocol/simple.hpp"
+#include "runtime/long_message.hpp"
 
 namespace interlock::runtime {
 namespace {
@@ -64,8 +65,8 @@ auto with_fifo(Protocol protocol, Visitor visit) {
 }
 
 std::byte* address_of(const Pass& pass, const Operand& operand) {
-  return reinterpret_cast<std::byte*>(pass.stage->bases[operand.base] + operand.block * pass.block_bytes +
-                                      operand.chunk * pass.tile_bytes + operand.offset);
+  return reinterpret_cast<std::byte*>(pass.stage->bases[operand.base] +
+                                      operand.offset_in_base(pass.block_bytes, pass.tile_bytes));
 }
 
 std::uint64_t& word_of(const Pass& pass, const Step& step) {
@@ -76,9 +77,9 @@ std::size_t message_bytes(const Pass& pass, const Step& step) {
   return step.kind == StepKind::move ? step.amount * pass.tile_bytes : pass.places.size_bytes();
 }
 
-[[gnu::always_inline]] inline void move_piece(const Pass& pass, const Step& step, const Piece& piece,
-                                              const std::byte* inbox, std::byte* outbox, std::byte** addresses,
-                                              bool streams_message = false) {
+[[gnu::always_inline]] inline compute::Operands operands_of(const Pass& pass, const Step& step, const Piece& piece,
+                                                            const std::byte* inbox, std::byte* outbox,
+                                                            std::byte** addresses) {
   const Operand* operand = &pass.stage->schedule.operands[piece.first_operand];
   const std::size_t position = piece.position * pass.tile_bytes;
   std::byte** next = addresses;
@@ -88,7 +89,6 @@ std::size_t message_bytes(const Pass& pass, const Step& step) {
   compute::Operands work{addresses, next, static_cast<int>(next - addresses), 0, piece.chunks * pass.tile_bytes};
   if (work.source_count > 1) work.divisor = pass.plan->step_divisor;
   if (outbox != nullptr) next[work.destination_count++] = outbox + position;
-  if (streams_message) work.streamed = 1;
   for (int write = 0; write < step.writes; ++write, ++operand) {
     std::byte* const destination = address_of(pass, *operand);
     if (work.source_count == 1 && destination == addresses[0]) continue;
@@ -96,17 +96,16 @@ std::size_t message_bytes(const Pass& pass, const Step& step) {
       work.streamed |= 1U << work.destination_count;
     next[work.destination_count++] = destination;
   }
-  if (work.destination_count != 0) pass.plan->reduce(work);
+  return work;
 }
 
-[[gnu::noinline]] void fill_long_message(const Pass& pass, const Step& step, const std::byte* inbox, std::byte* outbox,
+[[gnu::noinline]] void move_long_message(const Pass& pass, const Step& step, const std::byte* inbox, std::byte* outbox,
                                          std::byte** addresses) {
-  StoreChooser& stores = pass.plan->links[step.out]->stores;
-  const std::int64_t began_ns = stores.is_timed() ? trace::now() : 0;
-  for (const Piece& piece : std::span(pass.stage->schedule.pieces).subspan(step.first_piece, step.pieces)) {
-    move_piece(pass, step, piece, inbox, outbox, addresses, stores.streams());
-  }
-  stores.sent(step.amount * pass.tile_bytes, stores.is_timed() ? trace::now() - began_ns : 0);
+  fill_long_message(pass.plan->links[step.out]->stores, step.amount * pass.tile_bytes, [&](bool streams) {
+    for (const Piece& piece : std::span(pass.stage->schedule.pieces).subspan(step.first_piece, step.pieces)) {
+      write_long_message(pass.plan->reduce, operands_of(pass, step, piece, inbox, outbox, addresses), streams);
+    }
+  });
 }
 
 template <class Fifo>
@@ -119,11 +118,13 @@ template <class Fifo>
   if (step.in != kNone && !Ends<Fifo>::arrives(pass, *links[step.in], bytes, inbox)) return false;
   if (std::is_same_v<Fifo, SimpleFifo> && bytes >= StoreChooser::kLeastBytes && outbox != nullptr &&
       links[step.out]->network_sender == nullptr) {
-    fill_long_message(pass, step, inbox, outbox, addresses);
+    move_long_message(pass, step, inbox, outbox, addresses);
   } else if (bytes != 0) {
     const Piece* pieces = pass.stage->schedule.pieces.data() + step.first_piece;
-    for (std::uint32_t piece = 0; piece < step.pieces; ++piece)
-      move_piece(pass, step, pieces[piece], inbox, outbox, addresses);
+    for (std::uint32_t piece = 0; piece < step.pieces; ++piece) {
+      const compute::Operands work = operands_of(pass, step, pieces[piece], inbox, outbox, addresses);
+      if (work.destination_count != 0) pass.plan->reduce(work);
+    }
   }
   if (step.out != kNone) Ends<Fifo>::send(*links[step.out], bytes, pass.stamp);
   if (step.in != kNone) Ends<Fifo>::release(*links[step.in]);
@@ -196,8 +197,8 @@ void run_fill(const Pass& pass, const Step& step) {
     case StepKind::wait: return SemaphoreWord::try_take(word_of(pass, step), step.initial, step.amount);
     case StepKind::watch: return SemaphoreWord::holds(word_of(pass, step), step.initial, step.amount);
     case StepKind::await: return FlagWord::is_set(word_of(pass, step), pass.launch);
-    case StepKind::greet: return !pass.greets || try_greet(pass, step);
-    case StepKind::meet: return !pass.greets || try_meet(pass, step);
+    case StepKind::greet:
+    case StepKind::meet: return !pass.greets || try_greeting(pass, step);
     case StepKind::signal: SemaphoreWord::signal(word_of(pass, step), step.amount); break;
     case StepKind::set: FlagWord::set(word_of(pass, step), pass.launch); break;
     case StepKind::arithmetic: run_typed(pass, step); break;
@@ -284,6 +285,10 @@ void run_lane(const Pass& pass, LaneState& lane, std::byte** addresses, bool pau
   if (pass.traced) return run_traced(pass, lane, addresses, pause_on_flags);
   with_fifo(pass.plan->protocol,
             [&](auto fifo) { run_steps<decltype(fifo)>(pass, lane, lane.end, addresses, pause_on_flags); });
+}
+
+bool try_greeting(const Pass& pass, const Step& step) {
+  return step.kind == StepKind::greet ? try_greet(pass, step) : try_meet(pass, step);
 }
 
 std::optional<Obstacle> find_obstacle(const Pass& pass, const Step& step) {

@@ -46,6 +46,9 @@ struct LaneState {
 /// `addresses` has room for Schedule::most_operands.
 void run_lane(const Pass& pass, LaneState& lane, std::byte** addresses, bool pause_on_flags = false);
 
+/// Runs a `greet` or `meet` step, unless it must wait.
+bool try_greeting(const Pass& pass, const Step& step);
+
 /// Why a step cannot run yet.
 struct Obstacle {
   trace::Cause cause = trace::Cause::message;

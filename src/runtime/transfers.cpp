@@ -67,22 +67,25 @@ Transfers::Pipe& Transfers::pipe(bool sends, int peer) {
 
 void Transfers::post(const Transfer& transfer, TransferGroup& group) {
   const int rank = fabric_.topology.rank;
-  const Posted posted{transfer, &group};
+
   ++group.unfinished;
   ++unfinished_;
   if (transfer.is_send) {
-    if (transfer.peer == rank) return send_to_self(posted);
-    return pipe(true, transfer.peer).queue.push_back(posted);
+    if (transfer.peer == rank) return send_to_self({transfer, group});
+    Pipe& out = pipe(true, transfer.peer);
+    out.queue.emplace_back(transfer, group);
+    advance_send(out);  // It travels while the rest of its group is posted.
+    return;
   }
   const auto early = std::find_if(early_.begin(), early_.end(), [&](const Early& each) {
     return each.envelope.tag == transfer.tag && (transfer.peer == kAnyRank || transfer.peer == each.peer);
   });
   if (early != early_.end()) {
-    deliver(posted, early->peer, early->envelope, early->data.data());
+    deliver({transfer, group}, early->peer, early->envelope, early->data.data());
     early_.erase(early);
     return;
   }
-  receives_.push_back(posted);
+  receives_.emplace_back(transfer, group);
   if (transfer.peer != kAnyRank) {
     ++receives_from_[transfer.peer];
     if (transfer.peer != rank) pipe(false, transfer.peer);
@@ -96,7 +99,8 @@ void Transfers::post(const Transfer& transfer, TransferGroup& group) {
 
 bool Transfers::expects_from(int peer) const { return receives_from_[peer] + receives_from_any_ != 0; }
 
-std::optional<Transfers::Posted> Transfers::take_receive(int peer, const Envelope& envelope) {
+[[gnu::always_inline]] inline std::optional<Transfers::Posted> Transfers::take_receive(int peer,
+                                                                                       const Envelope& envelope) {
   const auto found = std::find_if(receives_.begin(), receives_.end(), [&](const Posted& each) {
     return each.transfer.tag == envelope.tag && (each.transfer.peer == kAnyRank || each.transfer.peer == peer);
   });
@@ -143,7 +147,7 @@ void Transfers::send_to_self(const Posted& send) {
   finish(send);
 }
 
-void Transfers::begin_envelope(Pipe& pipe) {
+[[gnu::always_inline]] inline void Transfers::begin_envelope(Pipe& pipe) {
   pipe.buffers[pipe.sends ? 0 : 1] = &pipe.envelope;
   pipe.loaded.execution.begin(pipe.envelope_plan, pipe.arguments, stamp_, ++pipe.runs);
   pipe.phase = Pipe::Phase::envelope;
@@ -160,7 +164,7 @@ void Transfers::begin_data(Pipe& pipe, void* data) {
 }
 
 /// Whether the run under way has ended.
-bool Transfers::advance_pipe(Pipe& pipe, bool& progressed) {
+[[gnu::always_inline]] inline bool Transfers::advance_pipe(Pipe& pipe, bool& progressed) {
   const Progress progress = pipe.loaded.execution.advance();
   progressed |= progress != Progress::none;
   pipe.owes_ring |= progress == Progress::done;

@@ -41,8 +41,9 @@ class Transfers final : public Task {
     bool holds_data() const { return bytes() <= sizeof data; }
   };
   struct Posted {
+    Posted(const Transfer& posted, TransferGroup& owner) : transfer(posted), group(&owner) {}
     Transfer transfer;
-    TransferGroup* group = nullptr;
+    TransferGroup* group;
   };
   /// A message that had to be taken to get at one behind it.
   struct Early {

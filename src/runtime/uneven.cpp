@@ -42,8 +42,9 @@ void UnevenExchange::assign(const UnevenAllToAll& call, int rank, int ranks) {
         count == 0 ? nullptr : static_cast<std::byte*>(const_cast<void*>(buffer)) + offset * size_of(call.type);
     transfers_.push_back({sends, data, count, call.type, peer});
   };
-  for (int step = 0; step < ranks; ++step) {
-    const int from = (rank + ranks - step) % ranks, to = (rank + step) % ranks;
+  // Peers are served first, and this rank's own share is copied while theirs travel.
+  for (int step = 1; step <= ranks; ++step) {
+    const int from = rank - step + (rank < step ? ranks : 0), to = rank + step - (rank + step < ranks ? 0 : ranks);
     add(false, call.output, call.output_offsets[from], call.output_counts[from], from);
     add(true, call.input, call.input_offsets[to], call.input_counts[to], to);
   }

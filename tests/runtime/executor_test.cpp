@@ -38,6 +38,42 @@ TEST(Executor, RunsDmasAndSemaphoresAtCountsThatDoNotDivide) {
   });
 }
 
+/// Every shape of move, with `relays` more copies. The output's chunks are 2, 3 and 5 times the input.
+Kernel every_move(int relays) {
+  KernelBuilder k("every_move", 2);
+  const auto in = k.input("in", 1), out = k.output("out", 3), relay = k.scratch("relay", 2);
+  for (int rank = 0; rank < 2; ++rank) {
+    auto lane = k.lane(rank);
+    const int peer = 1 - rank;
+    lane.send(peer, in[0], relay[0]);
+    for (int copy = 0; copy < relays; ++copy) lane.copy(relay[copy % 2], relay[1 - copy % 2]);
+    lane.recv(peer, {.add = relay[relays % 2], .store = out[0], .forward = peer});
+    lane.recv(peer, {.add = in[0], .store = out[1]});
+    lane.send(peer, out[1]);
+    lane.recv(peer, {.store = relay[0]});
+    lane.reduce({relay[0], in[0], in[0]}, {out[2]});
+  }
+  return k.build();
+}
+
+TEST(Executor, GivesOneResultWhetherOrNotAPassIsResolved) {
+  on_ranks(2, [](Communicator& communicator) {
+    // The limits on moves and places lie among these lengths, and the limits on bytes among these counts.
+    for (int relays = 0; relays <= 12; ++relays) {
+      const auto kernel = communicator.load({every_move(relays)});
+      for (const std::size_t count : {0, 1, 13, 512, 513, 1024, 32'768, 32'769}) {
+        auto input = counting_from(relays, count);
+        std::vector<std::int32_t> output(3 * count), expected;
+        for (const int factor : {2, 3, 5}) {
+          for (const std::int32_t value : input) expected.push_back(factor * value);
+        }
+        launch_on(kernel, input.data(), output.data(), count);
+        ASSERT_EQ(output, expected) << relays << " relays of " << count;
+      }
+    }
+  });
+}
+
 /// Each rank's sender fills the channel before its receiver's lane has had a turn.
 Kernel swap_on_two_lanes(int chunks) {
   KernelBuilder k("swap", 2);
