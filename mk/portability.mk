@@ -11,14 +11,16 @@ test-sanitizers:
 	cmake --build build-tsan --target test_library
 	build-tsan/tests/bin/test_library --gtest_brief=1 --gtest_filter='Threads*'
 
-# The suites that start no other program, since those would not run under the emulator.
-AARCH64_TESTS = support kernel compute protocol algorithms
+# Tests that start another program are left out, since it would not run under the emulator.
+AARCH64_TESTS = support kernel compute protocol algorithms library
 test-aarch64:
 	@scripts/install-packages build cross
 	scripts/fetch-arm64-libraries build-aarch64/libraries
 	cmake --preset aarch64
-	cmake --build build-aarch64 --target $(addprefix test_,$(AARCH64_TESTS))
-	for name in $(AARCH64_TESTS); do ctest --test-dir build-aarch64 --output-on-failure -R "^$$name$$" || exit 1; done
+	cmake --build build-aarch64 --target product $(addprefix test_,$(AARCH64_TESTS))
+	for name in $(AARCH64_TESTS); do \
+	  GTEST_FILTER='-MatmulLibrary.*:Heavy*' ctest --test-dir build-aarch64 --output-on-failure -R "^$$name$$" || exit 1; \
+	done
 
 # An input that fails is left in build-fuzz. Once the fault is mended, add it to tests/fuzz/seeds.
 FUZZ_SECONDS ?= 180
