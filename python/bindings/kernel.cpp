@@ -11,6 +11,7 @@ void bind_kernel(nanobind::module_& module) {
   nanobind::class_<Kernel>(module, "Kernel", "A finished kernel, ready to check, run or export.")
       .def_ro("name", &Kernel::name)
       .def_ro("ranks", &Kernel::ranks)
+      .def_ro("assumptions", &Kernel::assumptions, "What its front end assumed.")
       .def_ro("unknowns", &Kernel::unknowns, "What its front end could not model.")
       .def_prop_ro("op_count", &Kernel::op_count)
       .def("__repr__", [](const Kernel& kernel) {

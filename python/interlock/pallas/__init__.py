@@ -7,6 +7,7 @@ import interlock
 from interlock import InvalidArgumentError, Kernel, NotProvedError, Report, Sweep
 from interlock.pallas import _jax
 from interlock.pallas._expect import Expect, Permutation
+from interlock.pallas._launches import POINTS_SHARE_A_CORE
 from interlock.pallas._program import Traced
 from interlock.pallas.annotations import assume, define_model, pretend, skip
 
@@ -46,7 +47,9 @@ def check(
             reports.append(interlock.check(program, launches=launches, strict=strict))
             if reports[-1].verdict == "defect":
                 return reports[-1]
-    return next((report for report in reports if report.verdict != "proved"), reports[0])
+    unproved = [report for report in reports if report.verdict != "proved"]
+    whole = [report for report in reports if POINTS_SHARE_A_CORE not in report.assumptions]
+    return (unproved or whole or reports)[0]
 
 
 def sweep(
@@ -57,6 +60,8 @@ def sweep(
     **options: Any,
 ) -> Sweep:
     """Checks `make(n)`, which returns `(fn, *args)`, for each device count. `expect` may be a function of it too."""
+    if not isinstance(devices, Iterable):
+        raise InvalidArgumentError(f"devices must be several counts, such as [{devices}] or range(2, 9)")
     reports = []
     with _jax.on_cpu():
         for count in devices:
@@ -82,7 +87,7 @@ def programs(
     cores: int | None = None,
     device_kind: str | None = None,
 ) -> list[list[Kernel]]:
-    """What `check` proves: a kernel for each launch. A parallel grid may add a second program, for one core."""
+    """What `check` proves: a kernel for each launch. A parallel grid may add programs for other numbers of cores."""
     with _jax.on_cpu():
         return list(Traced(fn, args, expect, cores, device_kind).programs())
 

@@ -269,7 +269,25 @@ def _dot(script: Script, outs: Registers, ins: Registers, params: dict[str, Any]
     mix(script, outs, ins, ALWAYS, axes)
 
 
-@_rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp", "sort", "top_k")
+@_rule("cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp")
+def _cumulative(script: Script, outs: Registers, ins: Registers, params: dict[str, Any]) -> None:
+    """Only where undefined data reaches is followed: in doubling steps, to every later element."""
+    shape, axis = _shape(script, ins[0]), params["axis"]
+    every_axis = list(range(len(shape)))
+    mix(script, [reached := _like(script, ins[0])], ins, ALWAYS, every_axis)
+    for distance in (1 << step for step in range(max(shape[axis] - 1, 0).bit_length())):
+        count = shape[axis] - distance
+        part = [count if i == axis else size for i, size in enumerate(shape)]
+        starts = (distance, 0) if params["reverse"] else (0, distance)
+        earlier, later = (along(script, reached, axis, script.span(start, count)) for start in starts)
+        terms = [view(script, _like(script, reached, part), reached, each) for each in (earlier, later)]
+        mix(script, [joined := _like(script, reached, part)], terms, ALWAYS, every_axis * 2)
+        script.emit("update", [updated := _like(script, reached)], [reached, joined], refs=[Ref(NONE, (later,))])
+        reached = updated
+    view(script, outs[0], reached)
+
+
+@_rule("sort", "top_k")
 def _along_one_axis(script: Script, outs: Registers, ins: Registers, params: dict[str, Any]) -> None:
     rank = len(_shape(script, ins[0]))
     mixed = params.get("axis", params.get("dimension", -1)) % rank

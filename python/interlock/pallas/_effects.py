@@ -227,6 +227,8 @@ def _read_semaphore(translator: Translator, equation: _jax.Equation, _: list[Ite
 def _barrier(translator: Translator, equation: _jax.Equation, _: list[Item]) -> Sequence[Item]:
     launch = _launch(translator, "a barrier")
     launch.has_barrier = True
+    if launch.collective_id is None:
+        translator.script.emit("note", text="a collective_id is added, without which JAX refuses a barrier semaphore")
     key = launch.collective_id, equation.params.get("tag")
     if key not in translator.barriers:
         name = " ".join(["barrier", *(str(part) for part in key if part is not None)])

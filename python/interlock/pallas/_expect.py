@@ -43,8 +43,8 @@ def _sources(permutation: str | Permutation, ranks: int) -> list[int] | None:
     """Each rank's source, or None if the permutation is not one of this many ranks."""
     if isinstance(permutation, str):
         return []
-    entries: list[Any] = list(permutation.items() if isinstance(permutation, Mapping) else permutation)
     try:
+        entries: list[Any] = list(permutation.items() if isinstance(permutation, Mapping) else permutation)
         if entries and not hasattr(entries[0], "__len__"):
             return (
                 sources
@@ -101,6 +101,8 @@ def _candidates(
                 continue
             details = [f"along the mesh axes {axes}"] if set(axes) != set(mesh.names) else []
             details += [f"with blocks along array axis {max(in_axis, out_axis)}"] if in_axis or out_axis else []
+            unchecked = [str(rank) for rank, source in enumerate(sources) if source < 0]
+            details += [f"except on the devices that it gives no source: {', '.join(unchecked)}"] if unchecked else []
             description = f"{name} is checked {' '.join(details)}" if details else ""
             yield Expectation(
                 name,
@@ -148,6 +150,11 @@ def emit_expectation(translator: Translator, expect: Expect, outputs: Sequence[S
                 script.expectations += found
                 script.emit("expect", (), [register], numbers=range(first, first + len(found)))
                 return index
+    if expect.axis is None and _sources(expect.collective, script.devices) is None:
+        raise InvalidArgumentError(
+            f"expect={expect.collective!r} does not fit {script.devices} devices: a permutation names devices from 0 "
+            f"to {script.devices - 1}, and gives each at most one source"
+        )
     inputs = [
         f"{script.sources[source].name} {script.registers[register].shape}" for source, register, _ in translator.inputs
     ]

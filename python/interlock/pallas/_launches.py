@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,8 +13,10 @@ from interlock.pallas._pipeline import Window, run_pipeline
 from interlock.pallas._script import Instruction, Ref, Selector
 from interlock.pallas._translator import Item, Launch, NotModelledError, Translator, Value, rule, walk
 
-# A prime, so that points that share a core are not the same in every row of a grid.
-MAX_INDEPENDENT_CORES = 61
+# Independent grid points are dealt round this many cores. While two have shared a core in every deal so far, which
+# takes a distance that all those primes divide, they are dealt again.
+DEALS = (61, 59, 53, 47, 43)
+POINTS_SHARE_A_CORE = "some parallel grid points share a core, so races between them are not seen"
 _MAIN_MEMORY = ("any", "hbm", "host")
 
 
@@ -152,8 +155,14 @@ class _Division:
 
     def cores(self) -> int:
         script = self.translator.script
-        most = MAX_INDEPENDENT_CORES if self.dealt else self.translator.cores or 2
+        most = DEALS[self.translator.deal] if self.dealt else self.translator.cores or 2
         return script.index("max", script.index("min", self.points(), script.constant(most)), script.constant(1))
+
+    def note_shared_cores(self) -> None:
+        script, parted = self.translator.script, math.prod(DEALS[: self.translator.deal + 1])
+        if self.dealt and self.end:
+            with script.when(script.index("gt", self.points(), script.constant(parted))):
+                script.emit("note", text=POINTS_SHARE_A_CORE)
 
     def share(self, core: int, cores: int) -> tuple[int, int, int]:
         """A core's first point, the distance to its next, and how many it has."""
@@ -245,6 +254,7 @@ def _pallas_call(translator: Translator, equation: _jax.Equation, operands: list
     ]
 
     with _inside(translator, equation) as (launch, block, core, cores):
+        division.note_shared_cores()
         seen = [
             _seen_by_kernel(translator, *each, index >= len(ins))
             for index, each in enumerate(zip(names, specs, seen_arrays, avals, strict=False))

@@ -56,19 +56,22 @@ class Traced:
         self.meshes = [equation.params["mesh"] for equation in equations if equation.primitive.name == "shard_map"]
 
     def programs(self) -> Iterator[list[Kernel]]:
-        """All must be proved: where it matters, a parallel grid is run both on several cores and on one."""
-        with _jax.explaining_version():
-            translator = self._translate(self.cores)
-        yield unroll(translator.script)
+        """All must be proved: where it matters, a parallel grid is run on several numbers of cores."""
+        for deal in range(len(_launches.DEALS)):
+            with _jax.explaining_version():
+                translator = self._translate(self.cores, deal)
+            yield (program := unroll(translator.script))
+            if _launches.POINTS_SHARE_A_CORE not in program[0].assumptions:
+                break
         if translator.also_on_one_core and self.cores is None:
             yield unroll(self._translate(1).script)
 
-    def _translate(self, cores: int | None) -> Translator:
+    def _translate(self, cores: int | None, deal: int = 0) -> Translator:
         devices = math.prod(self.meshes[0].axis_sizes) if self.meshes else 1
         if devices > MAX_DEVICES:
             raise InvalidArgumentError(f"the mesh has {devices} devices; the limit is {MAX_DEVICES}")
         script = Script("function", devices)
-        translator = Translator(script, cores, self.expect is not None)
+        translator = Translator(script, cores, self.expect is not None, deal)
         if not self.launches:
             script.emit("unsupported", text="it calls no Pallas kernel")
             return translator

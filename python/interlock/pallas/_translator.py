@@ -92,9 +92,10 @@ def is_pure(equation: _jax.Equation) -> bool:
 
 
 class Translator:
-    def __init__(self, script: Script, cores: int | None, tracks_inputs: bool) -> None:
+    def __init__(self, script: Script, cores: int | None, tracks_inputs: bool, deal: int = 0) -> None:
         self.script = script
         self.cores = cores
+        self.deal = deal  # An index into _launches.DEALS.
         self.tracks_inputs = tracks_inputs
         self.mesh = Mesh()
         self.coordinates: dict[Any, int] = {}  # By mesh axis.

@@ -75,6 +75,22 @@ def test_a_parallel_axis_must_be_independent():
     caught("uninitialized", *matmul(("arbitrary", "parallel", "parallel"), order="kij"))
 
 
+@pytest.mark.parametrize("distance", [1, 59, 61, 122, 61 * 59])
+def test_parallel_points_race_at_any_distance(distance):
+    def fn(last_block):
+        def kernel(x, out):
+            out[...] = x[...]
+
+        options = pltpu.CompilerParams(dimension_semantics=("parallel",))
+        spec = pl.BlockSpec(BLOCK, lambda i: (jnp.where(i == distance, last_block, i), 0))
+        shape = floats(BLOCK[0] * (distance + 1), BLOCK[1])
+        launch = pl.pallas_call(kernel, shape, grid=(distance + 1,), out_specs=spec, compiler_params=options)
+        return lambda x: launch(x)[: BLOCK[0]]
+
+    assert not any("share a core" in each for each in proved(fn(distance), floats(*BLOCK)).assumptions)
+    caught("race", fn(0), floats(*BLOCK))
+
+
 def test_cores_do_not_share_the_window_of_an_output():
     def kernel(x, out):
         out[pl.program_id(0)] = x[...]

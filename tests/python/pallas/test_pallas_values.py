@@ -28,6 +28,12 @@ def rows(shape=BLOCK):
     return lax.broadcasted_iota(jnp.int32, shape, 0)
 
 
+def test_undefined_data_reaches_only_later_elements_of_a_cumulative_sum():
+    proved(*half_written(lambda x, s: lax.cumsum(s, 0)[:4], (4, 128)))
+    caught("uninitialized", *half_written(lambda x, s: lax.cumsum(s, 0, reverse=True)[:1], (1, 128)))
+    caught("uninitialized", *half_written(lambda x, s: lax.cumsum(jnp.concatenate([s, x]), 0)[15:], (1, 128)))
+
+
 def test_undefined_data_is_found_through_any_arithmetic():
     for compute in (
         lambda x, s: jnp.tanh(s) * 0 + x,
@@ -76,6 +82,7 @@ def random_step(generator, shape):
         ),
         lambda v: jnp.stack([v, jnp.ones_like(v)], axis) if len(shape) < 4 else v,
         lambda v: v.sum(axis, keepdims=True),
+        lambda v: lax.cumsum(v, axis, reverse=stride > 1),
         lambda v: jnp.tensordot(v, jnp.ones((size, 2)), (axis, 0)),
         lambda v: lax.pad(v, 1.0, [(1, -1 if i == axis else 0, int(i == axis)) for i in range(len(shape))]),
         lambda v: jnp.tile(v, [2 if i == axis else 1 for i in range(len(shape))]),
