@@ -179,6 +179,10 @@ def breaks_out(x):
         break
 
 
+def compares(x):
+    return x * (x == 3)  # here
+
+
 def captures_an_array(x):
     return x + np.ones(4, np.int32)  # here
 
@@ -194,6 +198,7 @@ def captures_an_array(x):
         (rebinds_in_a_loop, "'total' is read and then replaced"),
         (counts_in_a_loop, "'row' is read and then replaced"),
         (breaks_out, "left early"),
+        (compares, "do not compare tensors"),
         (captures_an_array, "pass arrays as the function's arguments"),
     ],
 )

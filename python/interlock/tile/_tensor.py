@@ -77,6 +77,13 @@ class Tensor:
     def __truediv__(self, other: object) -> NoReturn:
         refuse("tile programs do not divide tensors; multiply by the reciprocal")
 
+    def __lt__(self, other: object) -> NoReturn:
+        refuse("tile programs do not compare tensors; tile.minimum and tile.maximum may serve")
+
+    # Python's own == would give a plain False, which arithmetic takes for 0.
+    __eq__ = __ne__ = __le__ = __gt__ = __ge__ = __lt__
+    __hash__ = object.__hash__
+
     def __matmul__(self, other: Tensor | Transposed) -> Tensor:
         return matmul(self, other)
 
