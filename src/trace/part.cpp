@@ -33,7 +33,8 @@ std::string line_of(const Json& json) { return json.dump(-1, ' ', false, Json::e
 }
 
 Json parse_line(std::string_view line, const std::string& path) {
-  return Json::parse(line, [&](int depth, Json::parse_event_t, Json&) {
+  return Json::parse(line, [&](int depth, Json::parse_event_t, Json& value) {
+    if (value.is_number_float()) damaged(path, "a number is not whole, or is too large");
     if (depth > kDeepestJson) damaged(path, "it is nested too deeply");
     return true;
   });

@@ -175,6 +175,7 @@ TEST_F(TracedJob, ShowsStripesOnEachRail) {
     bytes[stripe["args"]["rail"]] += stripe["args"]["bytes"].get<std::uint64_t>();
   ASSERT_EQ(bytes.size(), 2U);
   EXPECT_GE(bytes.begin()->second + bytes.rbegin()->second, 2U << 23);
+  EXPECT_THAT(text("summary.txt"), HasSubstr(" MB on " + bytes.begin()->first));
 }
 
 TEST_F(TracedJob, AlignsHostsWhoseClocksDiffer) {

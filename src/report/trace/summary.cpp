@@ -170,6 +170,26 @@ std::string straggler(const TraceRun& run) {
                      late[worst] * 2 >= held_up[worst] ? "arriving late" : "working more slowly");
 }
 
+/// A rail that failed, or is slow, shows by its share.
+std::string rail_shares(const TraceRun& run) {
+  std::map<int, std::map<std::string, std::uint64_t>> sent;
+  for (const TraceRun::Stripe& stripe : run.stripes) {
+    if (stripe.sent) sent[stripe.rank][*stripe.rail] += stripe.bytes;
+  }
+  constexpr int most_ranks = 8;
+  std::string text = sent.empty() ? "" : "\nSent on each rail:\n";
+  int shown = 0;
+  for (const auto& [rank, rails] : sent) {
+    if (++shown > most_ranks) return text + fmt::format("  and {} more ranks\n", sent.size() - most_ranks);
+    std::string shares;
+    for (const auto& [rail, bytes] : rails) {
+      shares += fmt::format("{}{:.1f} MB on {}", shares.empty() ? "" : ", ", static_cast<double>(bytes) / 1e6, rail);
+    }
+    text += fmt::format("  {}: {}\n", run.ranks[rank].name, shares);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::vector<int> critical_path(const TraceRun& run) {
@@ -192,7 +212,8 @@ std::vector<int> critical_path(const TraceRun& run) {
 }
 
 std::string trace_summary(const TraceRun& run) {
-  return overview(run) + failures(run) + utilisation(run) + busiest_lines(run) + path_text(run) + straggler(run);
+  return overview(run) + failures(run) + utilisation(run) + busiest_lines(run) + path_text(run) + rail_shares(run) +
+         straggler(run);
 }
 
 }  // namespace interlock::report
