@@ -98,6 +98,9 @@ struct Report {
   std::int64_t ops = 0;                  ///< In one round of the program.
   std::int64_t states = 0;               ///< Visited by the exhaustive search, if it was needed.
   int channel_depth = 0;                 ///< At which deadlock was judged; 0 without channels.
+  /// What the proof of the values needs of a launch. `assumptions` says the same in words.
+  bool needs_sum = false;
+  std::vector<DataType> needed_types;
 };
 
 /// Throws Error if a kernel is malformed.

@@ -76,7 +76,8 @@ void bind_endpoint(nb::module_& module) {
       .def("recv",
            [](Endpoint& self, nb::handle output, int peer, int tag) {
              const Array array = array_from(output, "output", true);
-             return self.use([&](Communicator& c) { return c.recv(array.data, array.count, array.type, peer, tag); });
+             return self.use([&](Communicator& c) { return c.recv(array.data, array.count, array.type, peer, tag); },
+                             Endpoint::Queue::transfers);
            })
       .def("split",
            [](Endpoint& self, int color, int key) {

@@ -102,7 +102,7 @@ inline void scale_blocks(const Array& array, std::string_view role, Sizes& count
   }
 }
 
-// Its members are guarded by the GIL, and its communicator by `turn_`.
+// Its members are guarded by the GIL, and its communicator by turns.
 class Endpoint {
  public:
   explicit Endpoint(Communicator communicator)
@@ -124,15 +124,22 @@ class Endpoint {
     return communicator_;
   }
 
-  // Runs `body` without the GIL, one thread at a time.
+  // Sends and receives advance apart from everything else, so another thread's collective does not hold them up.
+  enum class Queue : std::uint8_t { calls, transfers };
+
+  // Runs `body` without the GIL, one thread at a time for each queue.
   template <class Body>
-  auto use(const Body& body) {
+  auto use(const Body& body, Queue queue = Queue::calls) {
     auto held = open();
-    if (user_ == std::this_thread::get_id()) reject("a signal handler cannot use a communicator that is in a call");
+    for (const Turns& each : turns_) {
+      if (each.user == std::this_thread::get_id())
+        reject("a signal handler cannot use a communicator that is in a call");
+    }
     const nb::gil_scoped_release no_gil;
     const auto communicator = std::move(held);  // If it is closed meanwhile, it ends here, without the GIL.
-    while (!turn_.try_lock() && !turn_.try_lock_for(kSignalPeriod)) raise_pending_signals();
-    const Turn turn(*this);
+    Turns& turns = turns_[static_cast<int>(queue)];
+    while (!turns.mutex.try_lock() && !turns.mutex.try_lock_for(kSignalPeriod)) raise_pending_signals();
+    const Turn turn(turns);
     return body(*communicator);
   }
 
@@ -202,15 +209,21 @@ class Endpoint {
   const std::vector<int> hosts;
 
  private:
+  struct Turns {
+    std::timed_mutex mutex;
+    std::atomic<std::thread::id> user;
+  };
   struct Turn {
-    explicit Turn(Endpoint& own) : endpoint(own) { endpoint.user_.store(std::this_thread::get_id(), kRelaxed); }
+    explicit Turn(Turns& own) : turns(own) { turns.user.store(std::this_thread::get_id(), kRelaxed); }
     ~Turn() {
-      endpoint.user_.store({}, kRelaxed);
-      endpoint.turn_.unlock();
+      turns.user.store({}, kRelaxed);
+      turns.mutex.unlock();
     }
     static constexpr auto kRelaxed = std::memory_order_relaxed;
-    Endpoint& endpoint;
+    Turns& turns;
   };
+  template <class AnyCall>
+  static constexpr Queue kQueueOf = std::is_same_v<AnyCall, std::vector<Transfer>> ? Queue::transfers : Queue::calls;
 
   // The arrays stay alive even if the caller drops the request.
   struct UnderWay {
@@ -238,7 +251,7 @@ class Endpoint {
 
   template <class AnyCall>
   std::optional<Pending> run(const AnyCall& call) {
-    use([&](Communicator& communicator) { communicator.run(call); });
+    use([&](Communicator& communicator) { communicator.run(call); }, kQueueOf<AnyCall>);
     if (!under_way_.empty() && is_over(under_way_.front().request, {})) forget_finished();
     return std::nullopt;
   }
@@ -248,7 +261,8 @@ class Endpoint {
     if (under_way_.size() >= sweep_at_ || (!under_way_.empty() && is_over(under_way_.front().request, {}))) {
       forget_finished();
     }
-    const Request request = use([&](Communicator& communicator) { return communicator.start(call); });
+    const Request request =
+        use([&](Communicator& communicator) { return communicator.start(call); }, kQueueOf<AnyCall>);
     under_way_.push_back({request, std::move(arrays), only_receives});
     return Pending{request, communicator_};
   }
@@ -269,8 +283,7 @@ class Endpoint {
   }
 
   std::shared_ptr<Communicator> communicator_;
-  std::timed_mutex turn_;
-  std::atomic<std::thread::id> user_;
+  Turns turns_[2];
   std::list<UnderWay> under_way_;
   std::size_t sweep_at_ = 8;
   pid_t process_ = ::getpid();

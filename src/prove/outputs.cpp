@@ -284,6 +284,8 @@ void check_outputs(const Model& model, const Memories& memories, Expressions& ex
                    Findings& findings, ValueNotes& notes) {
   for (int launch = 0; launch < model.period; ++launch) {
     OutputChecker(model, memories, expressions, values, findings, notes, launch).run();
+    if (const auto type = values.sum_type(launch); type && model.kernel(launch).collective)
+      notes.sum_types.insert(*type);
   }
   notes.assumed_sum = notes.assumed_sum || values.assumed_sum();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernel/elements.hpp"
 #include "prove/explain.hpp"
 #include "prove/search.hpp"
 #include "prove/static_checks.hpp"
@@ -162,6 +163,9 @@ class Proof {
   void conclude() {
     findings_.move_to(report_);
     if (complete_ && !findings_.has(FindingKind::race)) add_values();
+    if (findings_.has(FindingKind::race) && program_.front().chunk_bytes == 1) {
+      report_.notes.emplace_back("a race's range, and the amounts of a DMA's semaphores, are in bytes");
+    }
     for (Finding& finding : report_.findings) {
       finding.warning = finding.kind == FindingKind::rank_divergent && !options_.strict;
     }
@@ -175,6 +179,20 @@ class Proof {
     report_.covers_any_launches = report_.covers_any_launches && report_.verdict == Verdict::proved;
   }
 
+  void add_value_assumptions() {
+    auto& assumptions = report_.assumptions;
+    report_.needs_sum = notes_.assumed_sum || !notes_.sum_types.empty();
+    report_.needed_types.assign(notes_.sum_types.begin(), notes_.sum_types.end());
+    if (notes_.assumed_sum) assumptions.emplace_back("the operator is a sum, since the kernel accumulates into zeros");
+    for (const DataType type : notes_.sum_types) {
+      assumptions.push_back(fmt::format("the call is a sum of {}, since the kernel adds in that type", name_of(type)));
+    }
+    if (const std::size_t bytes = widest_element_bytes(program_); bytes < 8) {
+      assumptions.push_back(
+          fmt::format("elements of at most {} B, since the kernel's fixed chunks would cut wider ones", bytes));
+    }
+  }
+
   void add_values() {
     add_dataflow_faults(program_, false, value_findings_);
     value_findings_.move_to(report_);
@@ -184,10 +202,10 @@ class Proof {
     if (report_.reason.empty()) report_.reason = notes_.unknown;
     report_.values_checked = report_.collective && report_.reason.empty() && !findings_.has(FindingKind::mismatch) &&
                              !findings_.has(FindingKind::out_of_bounds);
+
     if (!notes_.unwritten.empty()) report_.notes.push_back(notes_.unwritten);
     if (!report_.values_checked) return;
-    if (notes_.assumed_sum)
-      report_.assumptions.emplace_back("the operator is a sum, since the kernel accumulates into zeros");
+    add_value_assumptions();
     if (std::none_of(program_.begin(), program_.end(),
                      [](const Kernel& each) { return each.collective.has_value(); })) {
       report_.assumptions.emplace_back("the front end followed the values rightly");

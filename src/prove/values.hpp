@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,11 @@ class Values {
   void fingerprint(std::vector<std::int64_t>& key);
   /// Whether a reduction with the launch's operator took a start value of zero as nothing.
   bool assumed_sum() const { return assumed_sum_; }
+  /// The type that a launch adds in, where that is not the launch's own.
+  std::optional<DataType> sum_type(int launch) const {
+    const auto found = sum_types_.find(launch);
+    return found == sum_types_.end() ? std::nullopt : found->second;
+  }
 
  private:
   using Contents = IntervalMap<Cell>;
@@ -113,6 +119,7 @@ struct ValueNotes {
   std::string unknown;    ///< Why a collective's result cannot be told.
   std::string unwritten;  ///< Some output that no op writes, where no collective says that one must.
   bool assumed_sum = false;
+  std::set<DataType> sum_types;  ///< Of the typed sums in declared collectives.
 };
 
 /// Whether there is anything for a symbolic run to check.

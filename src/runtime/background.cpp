@@ -108,6 +108,11 @@ Progress TransferQueue::advance() {
 
 void TransferQueue::describe(Stall& stall) {
   transfers_.describe(stall);
+  // A receive may be posted for a message that comes days later, so a transfer's time runs only once it is awaited.
+  stall.may_time_out = std::any_of(posted_.begin(), posted_.end(), [&](const std::shared_ptr<Job>& job) {
+    const std::int64_t since_ns = job->awaited_ns;
+    return since_ns != 0 && std::chrono::nanoseconds(trace::now() - since_ns) >= fabric_.monitor.timeout();
+  });
   if (closing_ && stall.waited > kClosingPatience) {
     fail(ErrorCode::aborted, "rank {} destroyed its communicator with {} still waiting", fabric_.topology.rank,
          stall.transfer);

@@ -68,15 +68,25 @@ Prepared Context::prepare(const Call& call, const Choice* choice) {
   return {plan, CallBuffers(plan, call, in_place, *fabric_.heap)};
 }
 
+[[gnu::noinline]] void Context::confirm(const CallPlan& barrier, Thread thread) {
+  const CallBuffers none(barrier, {}, false, *fabric_.heap);
+  const Arguments arguments = none.arguments();
+  Execution& execution = barrier.loaded->execution;
+  guarded(fabric_, execution, thread, [&] {
+    execution.begin(barrier.plan, arguments, fabric_.monitor.stamp(),
+                    static_cast<std::uint32_t>(fabric_.monitor.sequence()));
+    drive(fabric_, execution, thread);
+  });
+}
+
 void Context::run(const Prepared& call) {
   await_turn();
-  execute(*call.plan.loaded, call.plan.plan, call.buffers.arguments(), Thread::caller);
+  execute(call.plan, call.buffers, Thread::caller);
 }
 
 std::shared_ptr<Job> Context::start(const Prepared& call) {
   check_usable();
-  return enqueue(
-      [this, call] { execute(*call.plan.loaded, call.plan.plan, call.buffers.arguments(), Thread::background); });
+  return enqueue([this, call] { execute(call.plan, call.buffers, Thread::background); });
 }
 
 void Context::exchange(UnevenExchange& splits, Thread thread) {
@@ -158,6 +168,7 @@ void Context::launch(Launchable& program, const Launch& launch) {
   const Survey& survey = loaded.instance.survey();
   const std::string& name = loaded.instance.name();
   check_type(name, launch.type, launch.op);
+  loaded.require_serves(launch.type, launch.op);
   if (launch.protocol > Protocol::ll128) reject("{}: there is no protocol {}", name, static_cast<int>(launch.protocol));
   if (launch.threads < 1 || launch.threads > most_threads) {
     reject("{}: {} threads is not from 1 to {}", name, launch.threads, most_threads);
@@ -171,8 +182,10 @@ void Context::launch(Launchable& program, const Launch& launch) {
   const Plan plan = make_plan(loaded.instance, signature, launch.protocol, 0);
   LaunchBuffers& buffers = program.buffers;
   buffers.bind(plan, loaded.execution.next_stage(), launch, *fabric_.heap);
-  execute(loaded, plan, {buffers.pointers.data(), buffers.places.data(), buffers.in_place, false, launch.threads},
-          Thread::caller);
+  enter_and_drive(loaded, plan,
+                  {buffers.pointers.data(), buffers.places.data(), buffers.in_place, false, launch.threads},
+                  Thread::caller);
+  fabric_.monitor.complete();
 }
 
 }  // namespace interlock::runtime

@@ -39,7 +39,7 @@ class Context {
     const CallPlan* plan = &planner_.plan(call, false);
     const bool in_place = check_placement(*plan, call);
     if (in_place && plan->placement_matters) plan = &planner_.plan(call, true);
-    execute(*plan->loaded, plan->plan, CallBuffers(*plan, call, in_place, *fabric_.heap).arguments(), Thread::caller);
+    execute(*plan, CallBuffers(*plan, call, in_place, *fabric_.heap), Thread::caller);
   }
 
   /// `choice` may be null.
@@ -78,7 +78,8 @@ class Context {
     check_usable();
   }
 
-  [[gnu::always_inline]] void execute(Loaded& loaded, const Plan& plan, const Arguments& arguments, Thread thread) {
+  [[gnu::always_inline]] void enter_and_drive(Loaded& loaded, const Plan& plan, const Arguments& arguments,
+                                              Thread thread) {
     Monitor& monitor = fabric_.monitor;
     guarded(
         fabric_, loaded.execution, thread, [&]() __attribute__((always_inline)) {
@@ -86,8 +87,16 @@ class Context {
           loaded.execution.begin(plan, arguments, stamp, static_cast<std::uint32_t>(monitor.sequence()));
           drive(fabric_, loaded.execution, thread);
         });
-    monitor.complete();
   }
+
+  [[gnu::always_inline]] void execute(const CallPlan& plan, const CallBuffers& buffers, Thread thread) {
+    enter_and_drive(*plan.loaded, plan.plan, buffers.arguments(), thread);
+    // Ranks that agreed on one call can disagree on the next only if one of them changes, so a repeat may run ahead.
+    if (plan.confirmation != nullptr && !fabric_.monitor.repeats()) confirm(*plan.confirmation, thread);
+    fabric_.monitor.complete();
+  }
+
+  void confirm(const CallPlan& barrier, Thread thread);
 
   void exchange(UnevenExchange& splits, Thread thread);
   std::shared_ptr<Job> enqueue(std::function<void()> work);

@@ -1,6 +1,8 @@
 // Takes one call through its passes, without ever blocking.
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/lane_scheduler.hpp"
 
 namespace interlock::runtime {
@@ -92,6 +94,14 @@ class Execution final : public Task {
 struct Loaded {
   Loaded(Fabric& fabric, Program program, const InstanceOptions& options)
       : instance(fabric, std::move(program), options), execution(instance) {}
+
+  /// Whether the kernel computes what was proved of it, in this type and with this operator.
+  bool serves(DataType type, ReduceOp op) const {
+    return (!report.needs_sum || op == ReduceOp::sum) && size_of(type) <= instance.survey().widest_element_bytes &&
+           std::all_of(report.needed_types.begin(), report.needed_types.end(),
+                       [&](DataType each) { return each == type; });
+  }
+  void require_serves(DataType type, ReduceOp op) const;
 
   Instance instance;
   Execution execution;

@@ -20,11 +20,16 @@ void Job::finish(std::optional<Error> failure) {
   }
 }
 
+void Job::mark_awaited() {
+  if (awaited_ns == 0) awaited_ns = trace::now();
+}
+
 bool Job::wait_until(std::chrono::steady_clock::time_point deadline) {
   using Clock = std::chrono::steady_clock;
   while (!done) {
     const auto now = Clock::now();
     if (now >= deadline) return false;
+    mark_awaited();
     const Clock::duration slice = while_waiting ? Clock::duration(while_waiting_period) : std::chrono::hours(1);
     std::unique_lock lock(mutex_);
     if (finished_.wait_for(lock, std::min(slice, deadline - now), [this] { return done.load(); })) break;
@@ -35,6 +40,7 @@ bool Job::wait_until(std::chrono::steady_clock::time_point deadline) {
 }
 
 void Job::on_done(std::function<void(const Error*)> callback) {
+  mark_awaited();
   std::unique_lock lock(mutex_);
   if (!done) return callbacks_.push_back(std::move(callback));
   lock.unlock();

@@ -20,9 +20,11 @@ struct Job {
   const std::chrono::microseconds while_waiting_period;
   TransferGroup group;
   std::atomic<bool> done{false};
-  std::optional<Error> error;  ///< Valid once `done`.
+  std::atomic<std::int64_t> awaited_ns{0};  ///< When it was first waited for; 0 until then.
+  std::optional<Error> error;               ///< Valid once `done`.
 
  private:
+  void mark_awaited();
   std::mutex mutex_;
   std::condition_variable finished_;
   std::vector<std::function<void(const Error*)>> callbacks_;

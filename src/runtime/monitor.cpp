@@ -119,7 +119,7 @@ void Monitor::on_lost(int peer, const Error& cause) {
 }
 
 void Monitor::ask_remote_ranks(const Stall& stall) {
-  const bool everyone = stall.waited > timeout() - final_stretch(timeout());
+  const bool everyone = stall.may_time_out && stall.waited > timeout() - final_stretch(timeout());
   if (topology_.host_count == 1 || (!everyone && stall.waited < kAskRemoteEvery / 2)) return;
   const History mine = History::of(status_);
   const auto ask = [&](int peer) {
@@ -205,7 +205,8 @@ Error Monitor::explain_timeout(const Stall& stall, const History& mine) {
     who = peers.empty() ? "; it waits on a semaphore or flag" : "; it waits for " + describe_ranks(peers);
   }
   return {ErrorCode::timeout,
-          fmt::format("rank {} timed out after {:g} s in {}{}. If that is expected, raise INTERLOCK_TIMEOUT",
+          fmt::format("rank {} timed out after {:g} s in {}{}. If that is expected, give a longer timeout; "
+                      "the default is INTERLOCK_TIMEOUT",
                       topology_.rank, static_cast<double>(timeout().count()) / 1000, waiting_call(stall, mine), who)};
 }
 
@@ -225,7 +226,7 @@ std::optional<Error> Monitor::inspect(const Stall& stall) {
                              topology_.rank, waiting_call(stall, mine), *stall.foreign));
   }
   if (auto lost = find_lost_peer(stall, mine)) return lost;
-  if (stall.waited >= timeout()) return explain_timeout(stall, mine);
+  if (stall.may_time_out && stall.waited >= timeout()) return explain_timeout(stall, mine);
   return std::nullopt;
 }
 

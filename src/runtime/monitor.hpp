@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/history.hpp"
@@ -20,6 +21,7 @@ struct Stall {
   std::string transfer;        ///< The send or receive that waits; empty in a collective call.
   std::optional<int> foreign;  ///< A peer whose next message belongs to another call.
   std::chrono::nanoseconds waited{0};
+  bool may_time_out = true;
 };
 
 class Monitor {
@@ -29,6 +31,7 @@ class Monitor {
   /// Begins the next collective call and returns its stamp. A stamp depends on all calls before it, so a disagreement
   /// that no rank waited on still shows in the next message.
   std::uint64_t enter(const Signature& signature, std::uint64_t plan_digest) {
+    repeats_ = std::exchange(plan_digest_, plan_digest) == plan_digest;
     stamp_ = (stamp_ ^ stamp_ >> 32) * 0x9e3779b97f4a7c15 + plan_digest;
     RankStatus::Call& call = status_.history[++sequence_ % RankStatus::kHistory];
     const Signature::Words words = signature.words();
@@ -40,6 +43,9 @@ class Monitor {
   }
   void complete() { status_.completed.store(sequence_, std::memory_order_release); }
   std::uint64_t sequence() const { return sequence_; }
+  std::uint64_t stamp() const { return stamp_; }
+  /// Whether the call is just like the one before it.
+  bool repeats() const { return repeats_; }
 
   bool failed() const { return first_failure_.load(std::memory_order_acquire) != 0; }
   /// The first failure on this host, once failed().
@@ -85,6 +91,8 @@ class Monitor {
   std::atomic<int>& first_failure_;
   std::uint64_t sequence_ = 0;
   std::uint64_t stamp_ = 0;
+  std::uint64_t plan_digest_ = 0;
+  bool repeats_ = false;
   std::atomic<std::chrono::milliseconds> timeout_{};
   std::atomic<transport::Network*> network_{nullptr};
 

@@ -51,6 +51,15 @@ CallPlan Planner::build(const Call& call, bool in_place, const Choice* choice) {
   if (result.direct && signature.buffers != Buffers::shared) {
     reject("{} reaches its peers' input or output, so it needs shared buffers", result.loaded->instance.name());
   }
+  if (has_root(kind) && ranks > 1) {
+    if (!confirmation_) {
+      const Choice barrier{"dissemination_barrier"};
+      CallPlan planned;
+      plan_builtin(planned, {}, 0, false, &barrier);
+      confirmation_ = planned;
+    }
+    result.confirmation = &*confirmation_;
+  }
   if (logs_) {
     const Plan& plan = result.plan;
     log_debug(fmt::format("{} on {} ranks: {}, {}, {} x {} tiles", signature.describe(), ranks, plan.instance->name(),
@@ -66,6 +75,7 @@ const Planner::Installed* Planner::find_installed(const Signature& signature, st
     const Instance& instance = each->loaded->instance;
     const bool wanted = choice != nullptr ? choice->algorithm == instance.name()
                                           : bytes >= each->min_bytes && bytes <= each->max_bytes &&
+                                                each->loaded->serves(signature.type, signature.op) &&
                                                 (!instance.survey().direct || signature.buffers == Buffers::shared);
     if (!wanted || each->spec.kind != signature.collective) continue;
     if (has_root(signature.collective) && each->spec.root != signature.root) continue;
@@ -79,6 +89,7 @@ const Planner::Installed* Planner::find_installed(const Signature& signature, st
 void Planner::plan_installed(CallPlan& result, Signature signature, const Installed& installed, const Choice* choice) {
   const Topology& topology = fabric_.topology;
   Instance& instance = installed.loaded->instance;
+  installed.loaded->require_serves(signature.type, signature.op);
   signature.in_place = installed.in_place ? 1 : 0;
   result.loaded = installed.loaded.get();
   result.plan = choice != nullptr ? make_plan(instance, signature, choice->protocol, choice->tile_bytes)

@@ -19,6 +19,8 @@ struct CallPlan {
   std::size_t own_block_offset = 0;  ///< In place, where the smaller buffer lies in the larger.
   std::uint8_t input_index = 0;      ///< In Arguments::buffers; the output has the other place.
   bool direct = false;
+  /// For a call in which a rank may only send: a barrier that shows it whether the others made the same call.
+  const CallPlan* confirmation = nullptr;
   bool placement_matters = false;  ///< An in-place call has a plan of its own.
   /// An installed kernel is proved for one placement, and may use a buffer that this rank has no use for.
   bool staged_in_place = false;
@@ -82,6 +84,7 @@ class Planner {
   const Settings settings_;
   std::map<std::pair<const Algorithm*, int>, Loaded> builtins_;
   std::vector<Installed> installed_;
+  std::optional<CallPlan> confirmation_;
   std::array<Cached, 1 << kCacheBits> cache_{};
   const bool logs_ = fabric_.topology.rank == 0 && debug_enabled();
 };

@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "kernel/elements.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
 
@@ -185,6 +186,7 @@ Survey survey_program(std::span<const Kernel> program, std::span<const int> host
     ops.visit(kernel, program.size() > 1);
   }
   survey.scratch_chunks = scratch_chunks;
+  survey.widest_element_bytes = widest_element_bytes(program);
   survey.partners = ops.partners();
   return survey;
 }

@@ -14,6 +14,7 @@ struct Survey {
   /// A launch's count is per block, but the buffers do not allow its blocks to be cut across passes: it must divide.
   std::int64_t count_divisor = 1;
   std::int64_t fixed_chunk_bytes = 0;
+  std::size_t widest_element_bytes = 0;
   std::int64_t longest_message = 0;  ///< In chunks.
   std::int64_t scratch_chunks = 0;
   std::int64_t user_chunks = 0;

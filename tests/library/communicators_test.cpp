@@ -154,6 +154,29 @@ TEST(Installing, UsesAKernelForItsSizesOnly) {
   });
 }
 
+TEST(Installing, PassesAKernelByForOperatorsThatItIsNotProvedFor) {
+  with_communicators({2}, [](Communicator& communicator) {
+    const int ranks = communicator.size();
+    KernelBuilder k("into_zeros", ranks);
+    const auto [in, out] = k.collective(Collective::all_reduce);
+    const BufferRef total = k.buffer({.name = "total", .role = Role::scratch, .chunks = 1, .start_value = 0});
+    for (int rank = 0; rank < ranks; ++rank) {
+      auto lane = k.lane(rank);
+      for (int step = 1; step < ranks; ++step) lane.send(k.wrap(rank + step), in[0]);
+      for (int peer = 0; peer < ranks; ++peer) {
+        if (peer == rank) lane.reduce({total[0], in[0]}, {total[0]});
+        if (peer != rank) lane.recv(peer, {.add = total[0], .store = total[0]});
+      }
+      lane.copy(total[0], out[0]);
+    }
+    communicator.install(k.build());
+    EXPECT_EQ(algorithm_for(communicator, {.count = 100}), "into_zeros");
+    for (const ReduceOp op : {ReduceOp::prod, ReduceOp::min, ReduceOp::max, ReduceOp::avg}) {
+      EXPECT_NE(algorithm_for(communicator, {.count = 100, .op = op}), "into_zeros");
+    }
+  });
+}
+
 TEST(Installing, RefusesADefectAndStaysUsable) {
   with_communicators({3}, [](Communicator& communicator) {
     const Error error = error_from([&] { communicator.install(star_all_reduce(communicator.size(), true)); });

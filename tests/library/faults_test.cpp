@@ -83,7 +83,8 @@ TEST_P(Mismatches, NameBothRanksAndCalls) {
       const Error error = error_from([&] {
         const Trial trial(communicator, member.rank == odd_rank ? d.odd : d.usual);
         communicator.run(trial.call());
-        // A rank that needs nothing from the other side may succeed, and then learns at its next call.
+        // Only a rank that repeats its last call, and needs nothing from the other side, may learn at its next one.
+        EXPECT_NE(member.rank, odd_rank);
         trial.verify();
         communicator.barrier();
       });
@@ -95,6 +96,16 @@ TEST_P(Mismatches, NameBothRanksAndCalls) {
       run_case(fresh, d.usual);
     });
   }
+}
+
+TEST(Faults, RanksThatEachBroadcastAllFailInThatCall) {
+  with_members(2, [](Member& member) {
+    Communicator communicator = member.join();
+    member.meet();
+    const Trial trial(communicator, {Collective::broadcast, 8, DataType::float32, ReduceOp::sum, member.rank});
+    EXPECT_THAT(error_from([&] { communicator.run(trial.call()); }).what(),
+                AllOf(HasSubstr("root=0"), HasSubstr("root=1")));
+  });
 }
 
 TEST(Faults, ASendAndItsReceiveMustAgree) {
@@ -277,6 +288,23 @@ TEST(Faults, AReceiveThatNobodyAnswersTimesOut) {
       const Error error = error_from([&] { communicator.recv(&value, 1, DataType::int32, 1); });
       EXPECT_EQ(error.code(), ErrorCode::timeout);
       EXPECT_THAT(error.what(), HasSubstr("rank 1"));
+    }
+    member.meet();
+  });
+}
+
+TEST(Faults, AStartedReceiveTimesOutOnlyOnceItIsAwaited) {
+  with_members(2, [](Member& member) {
+    Communicator communicator = member.join();
+    member.meet();
+    if (member.rank == 0) {
+      communicator.set_timeout(kShortTimeout);
+      int value = 0;
+      const Transfer transfer = Transfer::recv(&value, 1, DataType::int32, 1);
+      const Request request = communicator.start(std::span(&transfer, 1));
+      std::this_thread::sleep_for(2 * kShortTimeout);
+      EXPECT_FALSE(request.test());
+      EXPECT_EQ(error_from([&] { request.wait(); }).code(), ErrorCode::timeout);
     }
     member.meet();
   });

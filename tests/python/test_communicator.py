@@ -250,3 +250,20 @@ def test_mpi4py_runs_with_the_preload_under_either_mpi(mpi, library, tmp_path):
         is_default = default == Path(shutil.which(f"mpicc.{mpi}")).resolve()
         matches = is_default if shim.name == "libinterlock_mpi.so" else mpi in shim.name
         assert ("1 taken over, 0 left to MPI" if matches else "it takes over nothing") in done.stderr
+
+
+def test_a_send_passes_another_threads_blocked_collective():
+    def body(communicator):
+        total, message = np.ones(1), np.full(1, 7.0 * (communicator.rank == 0))
+        if communicator.rank == 0:
+            # The timer only makes it likely that the collective begins first.
+            sender = threading.Timer(0.2, communicator.send, [message, 1])
+            sender.start()
+            communicator.all_reduce(total)
+            sender.join(DEADLINE_S)
+        else:
+            communicator.recv(message, 0)
+            communicator.all_reduce(total)
+        assert (total[0], message[0]) == (2, 7)
+
+    with_communicators(2, body)
