@@ -72,7 +72,7 @@ Report read_back(const KernelSource& source, const std::string& text, const Expo
 Exported export_msccl(const KernelSource& source, const ExportOptions& options) {
   const Program program = source.to_run.front().build();
   std::optional<Verdict> wanted;
-  std::string difference;
+  std::string difference, cause;
   for (const auto& attempt : msccl_attempts(source, options.loader)) {
     formats::msccl::Written written = formats::msccl::write(program[0], attempt);
     if (program.size() > 1) {
@@ -85,7 +85,11 @@ Exported export_msccl(const KernelSource& source, const ExportOptions& options) 
     if (report.verdict != wanted) {
       if (!difference.empty()) continue;
       difference = name_of(report.verdict);
-      if (report.verdict == Verdict::defect) difference += fmt::format(" ({})", name_of(report.findings.front().kind));
+      if (report.verdict == Verdict::defect) {
+        const Finding& first = report.findings.front();
+        difference += fmt::format(" ({})", name_of(first.kind));
+        if (!first.cause.empty()) cause = "; likely cause: " + first.cause;
+      }
       continue;
     }
     if (written.sizes.max_bytes != source.sizes.max_bytes) {
@@ -97,8 +101,8 @@ Exported export_msccl(const KernelSource& source, const ExportOptions& options) 
     return {std::move(written.text), std::move(written.notes)};
   }
   fail(ErrorCode::unsupported,
-       "{}: cannot be written as MSCCL XML with the same verdict: it is {} here, but would be {} there", source.name,
-       name_of(*wanted), difference);
+       "{}: cannot be written as MSCCL XML with the same verdict: it is {} here, but would be {} there{}", source.name,
+       name_of(*wanted), difference, cause);
 }
 
 }  // namespace

@@ -17,6 +17,20 @@ constexpr std::chrono::milliseconds kDefaultTimeout = std::chrono::minutes(10);
 /// Longer ones would overflow a count of nanoseconds.
 constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::hours(24 * 365 * 10);
 
+[[noreturn]] void reject_algorithm(std::string_view word) {
+  std::vector<std::string_view> names;
+  for (const Algorithm& algorithm : algorithms()) {
+    const std::string_view name = algorithm.name;
+    if (name == word) reject("{} is not a collective", word);
+    if (!algorithm.collective) continue;
+    names.push_back(name);
+    const std::string suffix = fmt::format("_{}", name_of(*algorithm.collective));
+    const std::string_view family = name.substr(0, name.size() - suffix.size());
+    if (name.ends_with(suffix) && std::find(names.begin(), names.end(), family) == names.end()) names.push_back(family);
+  }
+  reject("unknown algorithm '{}'; {}", word, suggest(word, names));
+}
+
 /// A word is a built-in's name, or a family such as "ring" that stands for each ring_<collective>.
 std::vector<const Algorithm*> parse_algorithms(std::string_view list) {
   std::vector<const Algorithm*> chosen;
@@ -29,7 +43,7 @@ std::vector<const Algorithm*> parse_algorithms(std::string_view list) {
         chosen.push_back(&algorithm);
       }
     }
-    if (chosen.size() == before && !word.empty()) reject("{} is not a collective", find_algorithm(word).name);
+    if (chosen.size() == before && !word.empty()) reject_algorithm(word);
   }
   return chosen;
 }

@@ -1,6 +1,7 @@
 #include "runtime/tuning_table.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
 
@@ -28,7 +29,10 @@ std::uint64_t number_field(const nlohmann::json& object, const char* key, std::o
                            std::uint64_t most = kNoByteLimit) {
   const auto field = object.find(key);
   if (field == object.end() && fallback) return *fallback;
-  if (field == object.end() || !field->is_number_unsigned() || field->get<std::uint64_t>() > most) {
+  const auto is_whole = [](double value) { return value >= 0 && value < 0x1p53 && value == std::floor(value); };
+  const bool whole =
+      field != object.end() && (field->is_number_unsigned() || (field->is_number() && is_whole(field->get<double>())));
+  if (!whole || field->get<std::uint64_t>() > most) {
     reject("\"{}\" must be a whole number from 0 to {}", key, most);
   }
   return field->get<std::uint64_t>();

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
@@ -10,12 +11,28 @@
 #include "support/descriptor.hpp"
 #include "support/error.hpp"
 #include "support/sizes.hpp"
+#include "support/text.hpp"
 
 namespace interlock {
 namespace {
 
 [[noreturn]] void reject_file(const std::string& path, std::string_view action, int cause = errno) {
   reject("{}: cannot {}: {}", path, action, std::generic_category().message(cause));
+}
+
+[[noreturn]] void reject_missing(const std::filesystem::path& path) {
+  constexpr std::size_t most_neighbours = 4096;
+  std::vector<std::string> neighbours;
+  std::error_code ignored;
+  std::filesystem::directory_iterator entry(path.has_parent_path() ? path.parent_path() : ".", ignored);
+  for (; entry != end(entry) && neighbours.size() < most_neighbours; entry.increment(ignored)) {
+    if (entry->path().filename() != path.filename()) neighbours.push_back(entry->path().filename());
+  }
+  std::sort(neighbours.begin(), neighbours.end());
+  const std::vector<std::string_view> names(neighbours.begin(), neighbours.end());
+  const std::string_view nearest = nearest_name(path.filename().string(), names, 2);
+  if (nearest.empty()) reject_file(path, "open", ENOENT);
+  reject("{}: cannot open: {}; did you mean '{}'?", path.string(), std::generic_category().message(ENOENT), nearest);
 }
 
 void append_utf8(std::string& text, std::uint32_t code) {
@@ -59,6 +76,7 @@ bool write_all(int fd, std::string_view content) {
 std::string read_file(const std::string& path, std::size_t limit_bytes) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
+  if (!file && errno == ENOENT) reject_missing(path);
   if (!file || ::fstat(file.get(), &status) != 0) reject_file(path, "open");
   const auto check_size = [&](std::size_t size) {
     if (size > limit_bytes) reject("{}: the file is larger than the limit of {}", path, format_size(limit_bytes));

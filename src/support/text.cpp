@@ -49,12 +49,11 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
 }
 
-std::string suggest(std::string_view name, std::span<const std::string_view> known) {
+std::string_view nearest_name(std::string_view name, std::span<const std::string_view> known, std::size_t most_edits) {
   constexpr std::size_t longest_compared = 64;
-  constexpr std::size_t most_listed = 16;
   const std::string wanted = lowercase(name.substr(0, longest_compared));
   std::string_view nearest;
-  std::size_t best = std::max<std::size_t>(2, wanted.size() / 3) + 1;
+  std::size_t best = most_edits + 1;
   for (const auto candidate : known) {
     const auto distance = edit_distance(wanted, lowercase(candidate.substr(0, longest_compared)));
     if (distance < best) {
@@ -62,6 +61,12 @@ std::string suggest(std::string_view name, std::span<const std::string_view> kno
       nearest = candidate;
     }
   }
+  return nearest;
+}
+
+std::string suggest(std::string_view name, std::span<const std::string_view> known) {
+  constexpr std::size_t most_listed = 16;
+  const std::string_view nearest = nearest_name(name, known, std::clamp<std::size_t>(name.size() / 3, 2, 21));
   if (!nearest.empty()) return fmt::format("did you mean '{}'?", nearest);
   if (known.empty()) return "none is declared";
   const auto listed = known.first(std::min(known.size(), most_listed));

@@ -71,6 +71,7 @@ TEST(Planner, OneRanksBadSettingFailsEveryRank) {
 TEST(TuningTable, RoundTripsHoweverItIsSaved) {
   std::string windows = "\xef\xbb\xbf";
   for (const char* c = kStoredTable; *c != 0; ++c) windows += *c == '\n' ? "\r\n" : std::string(1, *c);
+  windows.replace(windows.find("4096"), 4, "4096.0");
   EXPECT_EQ(runtime::to_tuning_json(runtime::parse_tuning_table(windows, "t.json")), kStoredTable);
 }
 
@@ -82,6 +83,7 @@ TEST(TuningTable, NamesWhatIsWrong) {
   };
   EXPECT_THAT(complaint("tree_all_reduce", "tree_reduce"), HasSubstr("t.json: entry 2: tree_reduce is no all_reduce"));
   EXPECT_THAT(complaint("max_bytes", "maxbytes"), HasSubstr("did you mean 'max_bytes'?"));
+  EXPECT_THAT(complaint("4096", "0.5"), HasSubstr("whole number"));
   EXPECT_THAT(complaint("4096", "-1"), HasSubstr("whole number"));
   EXPECT_THAT(complaint("\"version\": 1", "\"version\": 2"), HasSubstr("version 1, not 2"));
   EXPECT_THAT(complaint("]}", ""), HasSubstr("line 6"));

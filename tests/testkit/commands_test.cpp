@@ -8,6 +8,7 @@
 #include "helpers/paths.hpp"
 #include "helpers/run.hpp"
 #include "interlock/algorithms.hpp"
+#include "interlock/builder.hpp"
 #include "interlock/formats.hpp"
 #include "results.hpp"
 #include "support/files.hpp"
@@ -76,6 +77,12 @@ TEST_F(TestCommand, SelectsCasesAndColumns) {
   EXPECT_EQ(content_of(results), "testcase_name,status\noff,SKIP\nlast,PASS\n");
   EXPECT_EQ(test(mixed, {"-t", "nothing"}).status, 2);
   EXPECT_TRUE(has(test(mixed, {"--columns", "statsu"}).err, "did you mean 'status'"));
+}
+
+TEST_F(TestCommand, WarnsOfAMisspeltColumn) {
+  const auto outcome = test("op_name,input_shapes,input_dtpyes,remarks\nall_reduce,8,fp16,none\n", {"--validate"});
+  EXPECT_TRUE(has(outcome.err, "column 'input_dtpyes' is not read; did you mean 'input_dtypes'?"));
+  EXPECT_FALSE(has(outcome.err, "remarks"));
 }
 
 TEST_F(TestCommand, NeverOverwritesItsInput) {
@@ -148,6 +155,42 @@ TEST(RunCommand, RefusesADefectUnlessForcedAndThenSeesItsWrongResult) {
   EXPECT_EQ(std::pair(refused.status, forced.status), std::pair(1, 1));
   EXPECT_TRUE(has(refused.out, "not run"));
   EXPECT_TRUE(has(forced.out, "result WRONG"));
+}
+
+/// An all-reduce of 8 bytes, which are added up in two parts.
+std::string fixed_all_reduce(const testing::TemporaryFolder& folder, int cut, std::optional<DataType> type) {
+  KernelBuilder k("fixed", 2);
+  k.kernel().chunk_bytes = 1;
+  const auto [in, out] = k.collective(Collective::all_reduce, {.chunks = 8});
+  const BufferRef theirs = k.scratch("theirs", 8);
+  for (int rank = 0; rank < 2; ++rank) {
+    auto lane = k.lane(rank);
+    lane.send(1 - rank, in.range(0, 8));
+    lane.recv(1 - rank, {.store = theirs.range(0, 8)});
+    for (const auto& [offset, count] : {std::pair(0, cut), std::pair(cut, 8 - cut)}) {
+      const std::vector<Region> parts{in.range(offset, count), theirs.range(offset, count)};
+      if (type) lane.compute({.source = *type, .result = *type}, parts, out.range(offset, count));
+      if (!type) lane.reduce(parts, {out.range(offset, count)});
+    }
+  }
+  return folder.write("fixed.json", to_kernel_json(Program{k.build()}));
+}
+
+TEST(RunCommand, RefusesATypeOrOperatorThatTheProofDoesNotCover) {
+  const testing::TemporaryFolder folder;
+  const auto expect = [](const Words& words, int status, const std::string& text) {
+    const auto outcome = run_interlock(words);
+    EXPECT_EQ(outcome.status, status) << outcome.out << outcome.err;
+    EXPECT_TRUE(has(outcome.out + outcome.err, text));
+  };
+  const std::string cut = fixed_all_reduce(folder, 2, std::nullopt);
+  expect({"run", cut, "--type", "float16"}, 0, "assumes: elements of at most 2 B");
+  expect({"run", cut}, 2, "cannot reduce float32");
+  const std::string typed = fixed_all_reduce(folder, 4, DataType::int32);
+  expect({"run", typed, "--type", "int32"}, 0, "assumes: the call is a sum of int32");
+  expect({"run", typed}, 2, "only for a sum of int32, not for sum of float32");
+  expect({"run", typed, "--type", "int32", "--op", "max"}, 2, "not for max of int32");
+  expect({"run", folder.path("fixed.jsn")}, 2, "did you mean 'fixed.json'?");
 }
 
 TEST(RunCommand, RunsEveryProvedPublicFileOfUpTo16Ranks) {

@@ -14,6 +14,7 @@
 #include "support/environment.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/log.hpp"
 #include "support/sizes.hpp"
 
 namespace interlock::cli {
@@ -84,6 +85,8 @@ class CheckRun {
     if (sweep && (source.ranks < ranks_->first || source.ranks > ranks_->last)) {
       reject("{} is written for {} ranks, not {}; leave out --ranks", source.name, source.ranks, arguments_.ranks);
     }
+    if (sweep)
+      log_warning(fmt::format("{} is written for {} ranks, so no other count is checked", source.name, source.ranks));
     const Report report = check_source(source);
     print(arguments_.json ? to_json(report) + "\n" : text_of(report));
   }

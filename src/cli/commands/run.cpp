@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
 
@@ -43,7 +44,13 @@ void begin_tracing(const RunFlags& flags) {
 
 KernelSource source_to_run(const RunFlags& flags, std::optional<int> ranks) {
   const bool alone = flags.kernel == "matmul" || flags.kernel == "matmul_add";
-  KernelSource source = load_kernel(flags.kernel, ranks, flags.reading, alone ? 1 : 2);
+  const bool in_job = ranks && !flags.ranks;
+  KernelSource source = load_kernel(flags.kernel, in_job && !takes_ranks(flags.kernel) ? std::nullopt : ranks,
+                                    flags.reading, alone ? 1 : 2);
+  if (in_job && source.ranks != *ranks) {
+    reject("{} is written for {} ranks, but the launcher's job has {}; start {} ranks", source.name, source.ranks,
+           *ranks, source.ranks);
+  }
   // A trace is to hold exactly the launches that were asked for.
   if (trace_folder()) source.to_run.resize(1);
   return source;
@@ -82,8 +89,10 @@ int run_with(const RunFlags& flags) {
       job ? testkit::run_kernel(*job, source, options, show) : testkit::run_kernel(source, options, show);
   if (prints && flags.json) fmt::print("{}\n", testkit::run_json(result));
   if (prints && !flags.json) print_runs(result, source, options);
-  if (result.runs.empty() && result.verdict() == Verdict::undecided) return kExitUndecided;
-  return result.right() ? kExitGood : kExitDefect;
+  if (result.right()) return kExitGood;
+  const bool wrong =
+      std::any_of(result.runs.begin(), result.runs.end(), [](const testkit::Ran& ran) { return ran.wrong > 0; });
+  return !wrong && result.verdict() == Verdict::undecided ? kExitUndecided : kExitDefect;
 }
 
 }  // namespace
@@ -95,7 +104,7 @@ Command run_command() {
                   "interlock run ring_all_reduce --ranks 4 --bytes 3M",
                   {{"KERNEL", &f->kernel, "A built-in's name, a file, or file.py:name", true},
                    {"--ranks", &f->ranks, "Processes to start (default: the launcher's job, the file's ranks, or 2)"},
-                   {"--bytes", &f->bytes, "The size of the largest input or output"},
+                   {"--bytes", &f->bytes, "The size of the largest input or output, unless the kernel fixes it"},
                    {"--launches", &f->launches, "Checked launches, each with new inputs"},
                    {"--type,--dtype", &f->type, "The element type"},
                    {"--op", &f->op, "The reduction"},

@@ -87,4 +87,10 @@ std::string column_named(std::string_view heading) {
   return std::string(trim(heading));
 }
 
+std::string_view misspelt_column(std::string_view heading) {
+  const std::vector<std::string_view> names(case_columns().begin(), case_columns().end());
+  const std::string_view nearest = nearest_name(heading, names, heading.size() < 8 ? 1 : 2);
+  return nearest == heading ? std::string_view() : nearest;
+}
+
 }  // namespace interlock::testkit

@@ -23,5 +23,7 @@ bool is_result_column(std::string_view name);
 
 /// The case or result column that a heading means, in any case and spacing. Any other heading comes back trimmed.
 std::string column_named(std::string_view heading);
+/// The case column that an unknown heading is probably a misspelling of, or empty.
+std::string_view misspelt_column(std::string_view heading);
 
 }  // namespace interlock::testkit

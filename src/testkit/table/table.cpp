@@ -7,6 +7,7 @@
 
 #include "support/error.hpp"
 #include "support/files.hpp"
+#include "support/log.hpp"
 #include "support/sizes.hpp"
 #include "support/text.hpp"
 #include "testkit/table/columns.hpp"
@@ -58,7 +59,15 @@ std::string_view Row::operator[](std::string_view column) const {
 
 std::string Row::place() const { return fmt::format("{}: row {}", header->path, number); }
 
-Table::Table(const std::string& path) : text_(text_of_file(path)) { read_header(path); }
+Table::Table(const std::string& path) : text_(text_of_file(path)) {
+  read_header(path);
+  for (const std::string& column : header_->columns) {
+    const std::string_view meant = misspelt_column(column);
+    if (meant.empty() || header_->has(meant)) continue;
+    log_warning(
+        fmt::format("{}: row {}: column '{}' is not read; did you mean '{}'?", path, header_number_, column, meant));
+  }
+}
 
 Table::Table(std::string bytes, const std::string& name) : text_(text_of_bytes(std::move(bytes), name)) {
   read_header(name);

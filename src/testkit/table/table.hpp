@@ -33,6 +33,7 @@ struct Row {
 /// testcase_name gets that column, and a case without a name gets one.
 class Table {
  public:
+  /// Warns of headings that look misspelt.
   explicit Table(const std::string& path);
   Table(std::string bytes, const std::string& name);
 

@@ -25,9 +25,21 @@ std::size_t count_for(const Kernel& kernel, const RunOptions& options) {
     const int ranks = group_size(*spec, kernel.ranks);
     pieces = std::max(input_blocks(spec->kind, ranks), output_blocks(spec->kind, ranks));
   } else {
-    for (const Buffer& buffer : kernel.buffers) pieces = std::max(pieces, buffer.chunks);
+    for (const Buffer& buffer : kernel.buffers) {
+      if (buffer.role != Role::scratch) pieces = std::max(pieces, buffer.chunks);
+    }
   }
   return ceil_div(options.bytes, pieces * size_of(options.type));
+}
+
+void require_whole_elements(const Kernel& kernel, DataType type) {
+  const auto& spec = kernel.collective;
+  if (!spec || spec->input == kNone) return;
+  const std::int64_t blocks = input_blocks(spec->kind, group_size(*spec, kernel.ranks));
+  const auto bytes = static_cast<std::size_t>(kernel.buffers[spec->input].chunks / blocks * kernel.chunk_bytes);
+  if (bytes % size_of(type) == 0) return;
+  reject("kernel '{}' moves blocks of {} B, which hold no whole number of {}; choose another --type", kernel.name,
+         bytes, name_of(type));
 }
 
 bool is_tile_builtin(const KernelSource& source) {
@@ -161,6 +173,7 @@ std::vector<Program> prove_placements(const KernelSource& source, const RunOptio
   std::vector<Program> programs;
   for (const Variant& variant : source.to_run) {
     programs.push_back(variant.build());
+    require_whole_elements(programs.back()[0], options.type);
     result.reports.push_back(prove(programs.back()));
     if (on_proved) on_proved(result.reports.back());
   }
@@ -191,7 +204,10 @@ Verdict RunResult::verdict() const {
 }
 
 bool RunResult::right() const {
-  return !runs.empty() && std::all_of(runs.begin(), runs.end(), [](const Ran& ran) { return ran.wrong <= 0; });
+  // Nothing speaks for a run that is neither proved nor checked.
+  const bool proved = verdict() == Verdict::proved;
+  return !runs.empty() && std::all_of(runs.begin(), runs.end(),
+                                      [&](const Ran& ran) { return ran.wrong == 0 || (ran.wrong < 0 && proved); });
 }
 
 RunResult run_kernel(const KernelSource& source, const RunOptions& options,
