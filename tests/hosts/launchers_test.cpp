@@ -34,7 +34,7 @@ void expect_job(const Outcome& outcome, const std::string& summary) {
 
 TEST(Launchers, OpenMpi) {
   if (!is_installed("mpirun.openmpi")) GTEST_SKIP() << "Open MPI is not installed";
-  const std::string mpirun = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 3 ";
+  const std::string mpirun = "mpirun.openmpi --allow-run-as-root --oversubscribe -n 3 ";
   expect_job(run_shell(mpirun + doctor()), "Job from Open MPI: 3 ranks on 1 host");
   // Without word that all ranks are local, the id goes through PMIx.
   expect_job(run_shell(mpirun + "env -u OMPI_COMM_WORLD_LOCAL_SIZE " + doctor()), "3 ranks on 1 host");

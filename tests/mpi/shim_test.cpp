@@ -30,11 +30,11 @@ std::vector<Flavour> flavours() {
 }
 
 Outcome launch(const Flavour& mpi, int ranks, const std::string& what, std::vector<std::string> variables) {
-  variables.insert(variables.end(),
-                   {"INTERLOCK_MPI_REPORT=1", "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
-                    "OMPI_MCA_rmaps_base_oversubscribe=1", "OMPI_MCA_btl=self,vader", "OMPI_MCA_pml=ob1",
-                    "OMPI_MCA_mpi_yield_when_idle=1", "mpirun." + mpi.name, "-n", std::to_string(ranks),
-                    build_path("tests/bin/mpi_program_" + mpi.name), what});
+  variables.insert(variables.end(), {"INTERLOCK_MPI_REPORT=1", "OMPI_ALLOW_RUN_AS_ROOT=1",
+                                     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1", "OMPI_MCA_rmaps_base_oversubscribe=1",
+                                     "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe", "OMPI_MCA_btl=self,vader",
+                                     "OMPI_MCA_pml=ob1", "OMPI_MCA_mpi_yield_when_idle=1", "mpirun." + mpi.name, "-n",
+                                     std::to_string(ranks), build_path("tests/bin/mpi_program_" + mpi.name), what});
   return run_program(variables, std::chrono::seconds(120));
 }
 

@@ -239,6 +239,7 @@ def test_mpi4py_runs_with_the_preload_under_either_mpi(mpi, library, tmp_path):
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         "OMPI_MCA_rmaps_base_oversubscribe": "1",
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
         "OMPI_MCA_btl": "self,vader",
     }
     for shim in shims:

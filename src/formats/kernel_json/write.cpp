@@ -116,7 +116,9 @@ class KernelJsonWriter {
     if (!buffer.rank_chunks.empty()) put(R"(, "rank_chunks": [{}])", fmt::join(buffer.rank_chunks, ", "));
     if (const auto value = buffer.start_value) {
       const std::string_view word = std::isnan(*value) ? "nan" : *value > 0 ? "inf" : "-inf";
-      put(R"(, "start_value": {})", std::isfinite(*value) ? fmt::format("{:#}", *value) : json_literal(word));
+      std::string number = fmt::format("{}", *value);
+      if (number.find_first_of(".e") == std::string::npos) number += ".0";  // As an integer, -0 would lose its sign.
+      put(R"(, "start_value": {})", std::isfinite(*value) ? number : json_literal(word));
     }
     out_ += '}';
   }
