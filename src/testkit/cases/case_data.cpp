@@ -111,8 +111,9 @@ std::string golden_request(const Case& test_case, const Subject& subject, const 
 
 void add_golden_function(Golden& golden, const Case& test_case, const Subject& subject, const Inputs& inputs,
                          const CaseOptions& options) {
+  // Unbuffered, so that what the function prints comes before its traceback.
   const std::string answer =
-      run_tools({{options.python, "-B", "-c", kGoldenScript}}, golden_request(test_case, subject, inputs));
+      run_tools({{options.python, "-B", "-u", "-c", kGoldenScript}}, golden_request(test_case, subject, inputs));
   std::string_view rest = answer;
   for (std::size_t i = 0; i < subject.outputs.size(); ++i) {
     const Argument& output = subject.arguments[subject.outputs[i]];

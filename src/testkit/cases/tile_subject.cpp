@@ -123,7 +123,7 @@ Subject python_subject(const Case& test_case, const CaseOptions& options, std::s
                   formats::json_literal(test_case.op_name.substr(colon + 1)), given_ranks, fmt::join(parameters, ", "),
                   test_case.attributes.json());
   const std::string answer = test_case.in_column("op_name", [&] {
-    return run_tools({{options.python, "-P", "-B", "-m", "interlock._case_kernel"}}, request);
+    return run_tools({{options.python, "-P", "-B", "-u", "-m", "interlock._case_kernel"}}, request);
   });
   if (!answer.starts_with(R"({"parameters")")) {
     const KernelSource source = parse_kernel_file(answer, test_case.op_name);
