@@ -48,6 +48,14 @@ struct FewOperands {
   static constexpr int divisor = 1;
   const std::byte* sources[2];
   std::byte* destinations[2];
+
+  static HWY_INLINE bool can_hold(const Operands& all) {
+    return all.source_count <= 2 && all.destination_count <= 2 && all.divisor == 1;
+  }
+  static HWY_INLINE FewOperands of(const Operands& all) {
+    return {{all.sources[0], all.sources[all.source_count - 1]},
+            {all.destinations[0], all.destination_count == 2 ? all.destinations[1] : nullptr}};
+  }
 };
 
 template <class A, class O, class Place>
@@ -150,7 +158,12 @@ HWY_NOINLINE void sweep_wide(const Operands& shared) {
   const VectorAt<Wide> first{offset};
   const bool ragged = offset != alignment.skipped_bytes;
   const auto head = ragged ? gather<A>(operands, first) : tail;
-  for (offset = alignment.skipped_bytes; offset + 4 * wide_bytes <= operands.bytes; offset += 4 * wide_bytes) {
+  offset = alignment.skipped_bytes;
+  if (FewOperands::can_hold(operands) && alignment.streamed == 0) {
+    const FewOperands held = FewOperands::of(operands);
+    for (; offset <= last.offset; offset += wide_bytes) sweep_one<A>(held, VectorAt<Wide>{offset});
+  }
+  for (; offset + 4 * wide_bytes <= operands.bytes; offset += 4 * wide_bytes) {
     sweep_four<A>(operands, offset, alignment.streamed);
   }
   const bool unfinished = offset != operands.bytes;
@@ -164,12 +177,10 @@ template <class A>
 HWY_INLINE void sweep(const Operands& operands) {
   const std::size_t bytes = operands.bytes;
   if (bytes >= wide_bytes) {
-    const bool few = operands.source_count <= 2 && operands.destination_count <= 2 && operands.divisor == 1;
-    if (!few || bytes >= least_aligned_bytes) return sweep_wide<A>(operands);
-    const FewOperands held{
-        {operands.sources[0], operands.sources[A::combines ? 1 : 0]},
-        {operands.destinations[0], operands.destination_count == 2 ? operands.destinations[1] : nullptr}};
-    return sweep_singly<A, Wide>(held, bytes);
+    const bool aligned = reinterpret_cast<std::uintptr_t>(operands.destinations[0]) % wide_bytes == 0;
+    const bool as_it_lies = bytes < least_aligned_bytes || (aligned && operands.streamed == 0);
+    if (!FewOperands::can_hold(operands) || !as_it_lies) return sweep_wide<A>(operands);
+    return sweep_singly<A, Wide>(FewOperands::of(operands), bytes);
   }
   if (bytes >= narrow_bytes) return sweep_singly<A, Narrow>(operands, bytes);
   if (bytes >= 8) return sweep_one<A>(operands, BothEnds<std::uint64_t>{bytes - 8});

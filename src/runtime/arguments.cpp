@@ -8,8 +8,8 @@ namespace {
 /// More than any address space holds.
 constexpr std::size_t kMostBufferBytes = std::size_t{1} << 48;
 
-SharedPlace shared_place(SharedHeap& heap, const void* data, std::size_t bytes, std::string_view call,
-                         std::string_view buffer) {
+[[gnu::always_inline]] inline SharedPlace shared_place(SharedHeap& heap, const void* data, std::size_t bytes,
+                                                       std::string_view call, std::string_view buffer) {
   if (bytes == 0) return {};
   const auto place = heap.find(data, bytes);
   if (!place) {

@@ -45,36 +45,26 @@ std::shared_ptr<void> SharedHeap::allocate(std::size_t bytes) {
   return {buffer, buffer->mapping.data()};
 }
 
-std::optional<SharedPlace> SharedHeap::find(const void* data, std::size_t bytes) {
-  const auto address = reinterpret_cast<std::uintptr_t>(data);
-  const auto holds = [&](const Extent& extent) {
-    return address - extent.start <= extent.bytes && bytes <= extent.bytes - (address - extent.start);
-  };
-  const auto place = [&](const Extent& in) { return SharedPlace{in.offset, in.bytes, address - in.start}; };
-
+const SharedHeap::Extent* SharedHeap::look_up(std::uintptr_t address, std::size_t bytes) {
   if (const std::uint64_t frees = frees_.load(); frees != frees_seen_) {
     frees_seen_ = frees;
-    recent_count_ = 0;
-  }
-  for (std::size_t i = 0; i < std::min(recent_count_, recent_.size()); ++i) {
-    if (holds(recent_[i])) return place(recent_[i]);
+    recent_ = {};
   }
   const std::lock_guard lock(mutex_);
   auto entry = extents_.upper_bound(address);
-  if (entry == extents_.begin() || !holds((--entry)->second)) return std::nullopt;
-  recent_[recent_count_++ % recent_.size()] = entry->second;
-  return place(entry->second);
+  if (entry == extents_.begin() || !(--entry)->second.holds(address, bytes)) return nullptr;
+  return &(recent_[next_recent_++ % recent_.size()] = entry->second);
 }
 
-std::byte* PeerBuffers::reach(const SharedPlace& place) {
-  if (place.buffer_bytes == 0) return nullptr;
+std::byte* PeerBuffers::map(const SharedPlace& place) {
   transport::Mapping& mapping = mappings_[place.buffer_offset];
   if (mapping.data() == nullptr) {
     constexpr std::size_t huge = transport::SharedMemory::kHugePageBytes;
     const std::size_t bytes = place.buffer_bytes;
     mapping = host_.file().map(place.buffer_offset, bytes >= huge ? round_up(bytes, huge) : bytes);
   }
-  return mapping.data() + place.within;
+  last_offset_ = place.buffer_offset;
+  return last_start_ = mapping.data();
 }
 
 }  // namespace interlock::runtime
