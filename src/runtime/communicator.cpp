@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "runtime/context.hpp"
+#include "runtime/remote_fence.hpp"
 #include "support/error.hpp"
 #include "support/hash.hpp"
 
@@ -17,6 +18,7 @@ void check_rank(int rank, int ranks) {
 
 std::shared_ptr<runtime::Context> join_by_id(const UniqueId& id, int rank, int ranks, CommunicatorOptions options) {
   check_rank(rank, ranks);
+  runtime::enable_remote_fences();
   const auto rendezvous =
       transport::meet(id, rank, ranks, runtime::resolve_timeout(options.timeout), options.while_waiting);
   return runtime::Context::create(rendezvous, std::move(options));
@@ -41,6 +43,7 @@ Communicator::Communicator(const AllGather& all_gather, int rank, int ranks, Com
     : context_(join_by_all_gather(all_gather, rank, ranks, std::move(options))) {}
 
 Communicator Communicator::from_environment(CommunicatorOptions options) {
+  runtime::enable_remote_fences();
   const auto rendezvous =
       transport::meet_from_environment(runtime::resolve_timeout(options.timeout), options.while_waiting);
   return Communicator(runtime::Context::create(rendezvous, std::move(options)));

@@ -8,7 +8,8 @@
 
 namespace interlock::runtime {
 
-/// Whether this process can, from now on, run and receive remote fences.
+/// Whether this process can, from now on, run and receive remote fences. The first call takes about 20 ms in a process
+/// that has several threads, so it is best made before start-up begins one.
 inline bool enable_remote_fences() {
   return ::syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, 0, 0) == 0;
 }
