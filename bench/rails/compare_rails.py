@@ -114,7 +114,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--programs", type=Path, default=HERE.parents[1] / "build/bin")
     parser.add_argument("--peers", default="openmpi,gloo", help="also takes variants: 'interlock INTERLOCK_X=y'")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--case", action="append", metavar="RATES:BYTES", help="such as 1000,250:1048576")
     options = parser.parse_args()
     if subprocess.run([CLUSTER, "available"], check=False).returncode != 0:
