@@ -26,11 +26,17 @@ struct Simple : Credit<Memory> {
     Memory::store(header[0], ++sender.step, std::memory_order_release);
   }
 
-  static Arrival poll(FifoEnd& receiver, std::size_t /*bytes*/, std::uint64_t stamp) {
+  /// Whether the next message has arrived, and its stamp.
+  static bool peek(const FifoEnd& receiver, std::uint64_t& stamp) {
     const std::uint64_t* header = receiver.words();
-    if (Memory::load(header[0], std::memory_order_acquire) != receiver.step + 1) return Arrival::none;
+    if (Memory::load(header[0], std::memory_order_acquire) != receiver.step + 1) return false;
+    Memory::read(&stamp, header + 1, sizeof stamp);
+    return true;
+  }
+
+  static Arrival poll(FifoEnd& receiver, std::size_t /*bytes*/, std::uint64_t stamp) {
     std::uint64_t theirs = 0;
-    Memory::read(&theirs, header + 1, sizeof theirs);
+    if (!peek(receiver, theirs)) return Arrival::none;
     return theirs == stamp ? Arrival::ready : Arrival::foreign;
   }
 

@@ -5,9 +5,6 @@
 namespace interlock::runtime {
 namespace {
 
-/// More than any address space holds.
-constexpr std::size_t kMostBufferBytes = std::size_t{1} << 48;
-
 [[gnu::always_inline]] inline SharedPlace shared_place(SharedHeap& heap, const void* data, std::size_t bytes,
                                                        std::string_view call, std::string_view buffer) {
   if (bytes == 0) return {};
@@ -23,17 +20,13 @@ constexpr std::size_t kMostBufferBytes = std::size_t{1} << 48;
 
 }  // namespace
 
-void check_type(std::string_view call, DataType type, ReduceOp op) {
+void reject_type(std::string_view call, DataType type, ReduceOp op) {
   if (type > DataType::float64) reject("{}: there is no type {}", call, static_cast<int>(type));
-  if (op > ReduceOp::bit_xor) reject("{}: there is no operator {}", call, static_cast<int>(op));
+  reject("{}: there is no operator {}", call, static_cast<int>(op));
 }
 
-std::size_t checked_bytes(std::string_view call, std::size_t count, DataType type, std::size_t blocks) {
-  std::size_t bytes = 0;
-  if (__builtin_mul_overflow(count, size_of(type) * blocks, &bytes) || bytes > kMostBufferBytes) {
-    reject("{}: a count of {} {} elements overflows any buffer", call, count, name_of(type));
-  }
-  return bytes;
+void reject_count(std::string_view call, std::size_t count, DataType type) {
+  reject("{}: a count of {} {} elements overflows any buffer", call, count, name_of(type));
 }
 
 void check_transfer(const Transfer& transfer, int ranks) {

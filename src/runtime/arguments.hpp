@@ -5,9 +5,23 @@
 
 namespace interlock::runtime {
 
-void check_type(std::string_view call, DataType type, ReduceOp op = ReduceOp::sum);
+[[noreturn]] void reject_type(std::string_view call, DataType type, ReduceOp op);
+[[noreturn]] void reject_count(std::string_view call, std::size_t count, DataType type);
+
+inline void check_type(std::string_view call, DataType type, ReduceOp op = ReduceOp::sum) {
+  if (type > DataType::float64 || op > ReduceOp::bit_xor) reject_type(call, type, op);
+}
+
 /// The size of `blocks` blocks, unless no memory could be that large.
-std::size_t checked_bytes(std::string_view call, std::size_t count, DataType type, std::size_t blocks = 1);
+inline std::size_t checked_bytes(std::string_view call, std::size_t count, DataType type, std::size_t blocks = 1) {
+  constexpr std::size_t beyond_any_address_space = std::size_t{1} << 48;
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, size_of(type) * blocks, &bytes) || bytes > beyond_any_address_space) {
+    reject_count(call, count, type);
+  }
+  return bytes;
+}
+
 void check_transfer(const Transfer& transfer, int ranks);
 
 inline bool overlap(const void* a, std::size_t a_bytes, const void* b, std::size_t b_bytes) {

@@ -46,10 +46,14 @@ void Execution::begin_passes(std::uint32_t sequence) {
   enter_pass();
 }
 
-[[gnu::noinline]] void Execution::begin_trace(std::uint32_t sequence) {
+std::uint64_t Execution::call_bytes() const {
   std::size_t chunks = 0;
   for (const UserBuffer& user : next_stage().users) chunks = std::max(chunks, user.chunks);
-  call_bytes_ = chunks / instance_.survey().block_chunks * pass_.plan->block_bytes;
+  return chunks / instance_.survey().block_chunks * pass_.plan->block_bytes;
+}
+
+[[gnu::noinline]] void Execution::begin_trace(std::uint32_t sequence) {
+  call_bytes_ = call_bytes();
   call_id_ = {next_stage().traced->id(), sequence};
   began_ns_ = trace::record_begin(call_id_, call_bytes_);
 }
@@ -80,6 +84,15 @@ void Execution::begin_passes(std::uint32_t sequence) {
   }
   const Schedule& schedule = stage.schedule;
   opening_ = {schedule.steps.data(), schedule.steps.data() + schedule.opening.end, schedule.opening.lane};
+}
+
+void Execution::enter_pass_again() {
+  const std::int64_t blocked_ns = opening_.blocked_ns;
+  pass_.done_bytes = 0;
+  passes_done_ = 0;
+  enter_pass();
+  opening_.blocked_ns = blocked_ns;
+  if (pass_.traced) call_bytes_ = call_bytes();
 }
 
 [[gnu::always_inline]] inline void Execution::leave_pass() {

@@ -41,6 +41,13 @@ class Execution final : public Task {
     if (!resolved_) return begin_passes(sequence);
     if (plan.resolved.greets) begin_resolved_greetings();
   }
+  /// Turns a call that still waits at its first step into one of another size, on the same links and in one pass.
+  [[gnu::always_inline]] void change_plan(const Plan& plan, std::uint64_t stamp) {
+    pass_.plan = &plan;
+    pass_.stamp = stamp;
+    resolved_ &= plan.resolved.move_count != 0;
+    if (!resolved_) enter_pass_again();
+  }
   [[gnu::always_inline]] Progress advance() { return resolved_ ? advance_resolved() : advance_passes(); }
   /// After a failure: stops the workers and closes the call's trace.
   void abandon();
@@ -64,9 +71,11 @@ class Execution final : public Task {
   void offer_shared_buffers();
   void begin_passes(std::uint32_t sequence);
   void begin_trace(std::uint32_t sequence);
+  std::uint64_t call_bytes() const;
   Progress advance_passes();
   Progress advance_lanes();
   void enter_pass();
+  void enter_pass_again();
   void leave_pass();
   void copy_stand_ins(Role role) const;
   void divide_outputs() const;

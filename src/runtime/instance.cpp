@@ -12,8 +12,6 @@
 namespace interlock::runtime {
 namespace {
 
-// Short messages have a deep FIFO of their own, so that credit seldom has to travel.
-constexpr std::size_t kShortCapacity = kKiB;
 constexpr int kShortSlots = 32;
 constexpr int kGreetingSlots = 8;
 

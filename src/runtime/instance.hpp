@@ -9,6 +9,9 @@
 
 namespace interlock::runtime {
 
+/// Short messages have a deep FIFO of their own, so that credit seldom has to travel.
+constexpr std::size_t kShortCapacity = 1024;
+
 struct InstanceOptions {
   std::uint64_t key = 0;  ///< Names it among the communicator's instances, alike on all ranks.
   /// The communicator's rank for each of the program's, where it does not run on all.

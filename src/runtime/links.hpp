@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "interlock/types.hpp"
-#include "protocol/fifo.hpp"
+#include "protocol/simple.hpp"
 #include "runtime/host_memory.hpp"
 #include "runtime/store_chooser.hpp"
 #include "runtime/topology.hpp"
@@ -39,6 +39,14 @@ struct Link {
   StoreChooser stores;
   transport::Mapping memory;
   transport::Mapping staging;
+
+  /// At the receiving end of a Simple channel: whether the next message has arrived, and its stamp.
+  bool peek(std::uint64_t& stamp) const {
+    if (network_receiver == nullptr) return protocol::Simple<protocol::RealMemory>::peek(fifo, stamp);
+    const transport::NetworkMessage* message = network_receiver->peek();
+    if (message != nullptr) stamp = message->stamp;
+    return message != nullptr;
+  }
 };
 
 class Links {

@@ -13,6 +13,10 @@ namespace {
 /// Point-to-point calls seldom have many peers at once, so their FIFOs may be larger than an all-to-all's.
 constexpr int kUsualPeers = 16;
 
+/// Its data passes through the same FIFO as envelopes do, so the two stay in order.
+bool is_short(const Envelope& envelope) { return envelope.bytes() <= kShortCapacity; }
+static_assert(kShortCapacity <= Envelope::kMostFolded);
+
 InstanceOptions pair_options(const Topology& topology, Traffic traffic, bool sends, int peer) {
   const int peers = topology.ranks - 1;
   return {.members = sends ? std::vector{topology.rank, peer} : std::vector{peer, topology.rank},
@@ -32,6 +36,17 @@ struct Transfers::Pipe {
         loaded(fabric, {find_algorithm("send_recv").build({})}, pair_options(fabric.topology, traffic, sends, peer)),
         envelope_plan(make_plan(loaded.instance, {.count = sizeof envelope}, Protocol::simple, 0)),
         runs(traffic == Traffic::uneven ? 1U << 31 : 0) {}
+
+  /// Makes the plan and the buffers those of the data that the envelope describes.
+  [[gnu::always_inline]] void aim_at_data(void* data) {
+    const Signature& planned = data_plan.signature;
+    if (data_plan.instance == nullptr || planned.count != envelope.count || planned.type != envelope.type) replan();
+    buffers[sends ? 0 : 1] = data;
+    phase = Phase::data;
+  }
+  [[gnu::noinline]] void replan() {
+    data_plan = make_plan(loaded.instance, {.count = envelope.count, .type = envelope.type}, Protocol::simple, 0);
+  }
 
   const bool sends;
   const int peer;
@@ -56,45 +71,16 @@ Transfers::Transfers(Fabric& fabric, Traffic traffic)
 
 Transfers::~Transfers() = default;
 
-Transfers::Pipe& Transfers::pipe(bool sends, int peer) {
-  auto& pipe = pipes_[2 * peer + (sends ? 1 : 0)];
-  if (!pipe) {
-    pipe = std::make_unique<Pipe>(fabric_, traffic_, sends, peer);
-    open_pipes_.insert(sends ? open_pipes_.begin() : open_pipes_.end(), pipe.get());
-  }
-  return *pipe;
+[[gnu::noinline]] std::unique_ptr<Transfers::Pipe> Transfers::open_pipe(bool sends, int peer) {
+  auto pipe = std::make_unique<Pipe>(fabric_, traffic_, sends, peer);
+  open_pipes_.insert(sends ? open_pipes_.begin() : open_pipes_.end(), pipe.get());
+  return pipe;
 }
 
-void Transfers::post(const Transfer& transfer, TransferGroup& group) {
-  const int rank = fabric_.topology.rank;
-
-  ++group.unfinished;
-  ++unfinished_;
-  if (transfer.is_send) {
-    if (transfer.peer == rank) return send_to_self({transfer, group});
-    Pipe& out = pipe(true, transfer.peer);
-    out.queue.emplace_back(transfer, group);
-    advance_send(out);  // It travels while the rest of its group is posted.
-    return;
-  }
-  const auto early = std::find_if(early_.begin(), early_.end(), [&](const Early& each) {
-    return each.envelope.tag == transfer.tag && (transfer.peer == kAnyRank || transfer.peer == each.peer);
-  });
-  if (early != early_.end()) {
-    deliver({transfer, group}, early->peer, early->envelope, early->data.data());
-    early_.erase(early);
-    return;
-  }
-  receives_.emplace_back(transfer, group);
-  if (transfer.peer != kAnyRank) {
-    ++receives_from_[transfer.peer];
-    if (transfer.peer != rank) pipe(false, transfer.peer);
-    return;
-  }
-  ++receives_from_any_;
-  for (int peer = 0; peer < fabric_.topology.ranks; ++peer) {
-    if (peer != rank) pipe(false, peer);
-  }
+[[gnu::always_inline]] inline Transfers::Pipe& Transfers::pipe(bool sends, int peer) {
+  auto& pipe = pipes_[2 * peer + (sends ? 1 : 0)];
+  if (!pipe) pipe = open_pipe(sends, peer);
+  return *pipe;
 }
 
 bool Transfers::expects_from(int peer) const { return receives_from_[peer] + receives_from_any_ != 0; }
@@ -153,14 +139,10 @@ void Transfers::send_to_self(const Posted& send) {
   pipe.phase = Pipe::Phase::envelope;
 }
 
-void Transfers::begin_data(Pipe& pipe, void* data) {
-  const Signature signature{.count = pipe.envelope.count, .type = pipe.envelope.type};
-  if (pipe.data_plan.instance == nullptr || pipe.data_plan.signature.words() != signature.words()) {
-    pipe.data_plan = make_plan(pipe.loaded.instance, signature, Protocol::simple, 0);
-  }
-  pipe.buffers[pipe.sends ? 0 : 1] = data;
-  pipe.loaded.execution.begin(pipe.data_plan, pipe.arguments, pipe.data_plan.digest, ++pipe.runs);
-  pipe.phase = Pipe::Phase::data;
+[[gnu::always_inline]] inline void Transfers::begin_data(Pipe& pipe, void* data) {
+  pipe.aim_at_data(data);
+  const std::uint64_t stamp = is_short(pipe.envelope) ? pipe.envelope.fold(stamp_) : pipe.data_plan.digest;
+  pipe.loaded.execution.begin(pipe.data_plan, pipe.arguments, stamp, ++pipe.runs);
 }
 
 /// Whether the run under way has ended.
@@ -171,23 +153,29 @@ void Transfers::begin_data(Pipe& pipe, void* data) {
   return progress == Progress::done;
 }
 
-bool Transfers::advance_send(Pipe& pipe) {
-  bool progressed = false;
-  for (; pipe.sent < pipe.queue.size(); ++pipe.sent) {
-    const Transfer& transfer = pipe.queue[pipe.sent].transfer;
-    if (pipe.phase == Pipe::Phase::idle) {
-      pipe.envelope = {transfer.count, transfer.tag, transfer.type};
-      if (pipe.envelope.holds_data())
-        std::copy_n(static_cast<std::byte*>(transfer.data), pipe.envelope.bytes(), pipe.envelope.data);
+/// Takes the pipe's oldest send as far as it goes, and says whether it is done.
+[[gnu::always_inline]] inline bool Transfers::try_send(Pipe& pipe, const Transfer& transfer, bool& progressed) {
+  if (pipe.phase == Pipe::Phase::idle) {
+    pipe.envelope = {transfer.count, transfer.tag, transfer.type};
+    if (is_short(pipe.envelope)) {
+      begin_data(pipe, transfer.data);
+    } else {
       begin_envelope(pipe);
     }
-    if (pipe.phase == Pipe::Phase::envelope) {
-      if (!advance_pipe(pipe, progressed)) break;
-      if (!pipe.envelope.holds_data()) begin_data(pipe, transfer.data);
-    }
-    if (pipe.phase == Pipe::Phase::data && !advance_pipe(pipe, progressed)) break;
-    pipe.phase = Pipe::Phase::idle;
-    finish(pipe.queue[pipe.sent]);
+  }
+  if (pipe.phase == Pipe::Phase::envelope) {
+    if (!advance_pipe(pipe, progressed)) return false;
+    begin_data(pipe, transfer.data);
+  }
+  if (!advance_pipe(pipe, progressed)) return false;
+  pipe.phase = Pipe::Phase::idle;
+  return true;
+}
+
+bool Transfers::advance_send(Pipe& pipe) {
+  bool progressed = false;
+  while (pipe.sent < pipe.queue.size() && try_send(pipe, pipe.queue[pipe.sent].transfer, progressed)) {
+    finish(pipe.queue[pipe.sent++]);
   }
   if (2 * pipe.sent >= pipe.queue.size()) {
     pipe.queue.erase(pipe.queue.begin(), pipe.queue.begin() + std::exchange(pipe.sent, 0));
@@ -195,27 +183,48 @@ bool Transfers::advance_send(Pipe& pipe) {
   return progressed;
 }
 
+/// The envelope of the next message, if it has arrived and is a short transfer's data.
+[[gnu::always_inline]] inline std::optional<Envelope> Transfers::peek_short(const Pipe& pipe) const {
+  std::uint64_t stamp = 0;
+  return pipe.envelope_plan.links[0]->peek(stamp) ? Envelope::unfold(stamp, stamp_) : std::nullopt;
+}
+
+/// Where the data of the pipe's envelope goes.
+[[gnu::always_inline]] inline std::byte* Transfers::find_place(Pipe& pipe) {
+  pipe.matched = take_receive(pipe.peer, pipe.envelope);
+  if (!pipe.matched) {
+    pipe.early.resize(checked_bytes("a peer's send", pipe.envelope.count, pipe.envelope.type));
+    return pipe.early.data();
+  }
+  accept(*pipe.matched, pipe.peer, pipe.envelope);
+  return static_cast<std::byte*>(pipe.matched->transfer.data);
+}
+
+/// Whether the envelope has come, in either form, and the run for its data has begun.
+[[gnu::always_inline]] inline bool Transfers::open_envelope(Pipe& pipe, bool& progressed) {
+  const std::optional<Envelope> folded = peek_short(pipe);
+  if (folded) {
+    pipe.envelope = *folded;
+  } else if (!advance_pipe(pipe, progressed)) {
+    return false;
+  }
+  check_type("a peer's send", pipe.envelope.type);
+  std::byte* const place = find_place(pipe);
+  if (folded) {
+    pipe.aim_at_data(place);
+    pipe.loaded.execution.change_plan(pipe.data_plan, folded->fold(stamp_));
+  } else {
+    begin_data(pipe, place);
+  }
+  return true;
+}
+
 bool Transfers::advance_receive(Pipe& pipe) {
   bool progressed = false;
   while (pipe.phase == Pipe::Phase::data || expects_from(pipe.peer)) {
     if (pipe.phase == Pipe::Phase::idle) begin_envelope(pipe);
-    if (pipe.phase == Pipe::Phase::envelope) {
-      if (!advance_pipe(pipe, progressed)) break;
-      check_type("a peer's send", pipe.envelope.type);
-      pipe.matched = take_receive(pipe.peer, pipe.envelope);
-      if (pipe.matched) {
-        accept(*pipe.matched, pipe.peer, pipe.envelope);
-      } else {
-        pipe.early.resize(checked_bytes("a peer's send", pipe.envelope.count, pipe.envelope.type));
-      }
-      auto* const place = pipe.matched ? static_cast<std::byte*>(pipe.matched->transfer.data) : pipe.early.data();
-      if (pipe.envelope.holds_data()) {
-        std::copy_n(pipe.envelope.data, pipe.envelope.bytes(), place);
-      } else {
-        begin_data(pipe, place);
-      }
-    }
-    if (pipe.phase == Pipe::Phase::data && !advance_pipe(pipe, progressed)) break;
+    if (pipe.phase == Pipe::Phase::envelope && !open_envelope(pipe, progressed)) break;
+    if (!advance_pipe(pipe, progressed)) break;
     pipe.phase = Pipe::Phase::idle;
     if (pipe.matched) {
       finish(*pipe.matched);
@@ -228,9 +237,45 @@ bool Transfers::advance_receive(Pipe& pipe) {
   return progressed;
 }
 
+void Transfers::post(const Transfer& transfer, TransferGroup& group) {
+  const int rank = fabric_.topology.rank;
+
+  ++group.unfinished;
+  ++unfinished_;
+  if (transfer.is_send) {
+    if (transfer.peer == rank) return send_to_self({transfer, group});
+    Pipe& out = pipe(true, transfer.peer);
+    bool progressed = false;
+    // It travels while the rest of its group is posted.
+    if (out.queue.empty() && try_send(out, transfer, progressed)) return finish({transfer, group});
+    out.queue.emplace_back(transfer, group);
+    return;
+  }
+  const auto early = std::find_if(early_.begin(), early_.end(), [&](const Early& each) {
+    return each.envelope.tag == transfer.tag && (transfer.peer == kAnyRank || transfer.peer == each.peer);
+  });
+  if (early != early_.end()) {
+    deliver({transfer, group}, early->peer, early->envelope, early->data.data());
+    early_.erase(early);
+    return;
+  }
+  receives_.emplace_back(transfer, group);
+  if (transfer.peer != kAnyRank) {
+    ++receives_from_[transfer.peer];
+    if (transfer.peer != rank) pipe(false, transfer.peer);
+    return;
+  }
+  ++receives_from_any_;
+  for (int peer = 0; peer < fabric_.topology.ranks; ++peer) {
+    if (peer != rank) pipe(false, peer);
+  }
+}
+
 Progress Transfers::advance() {
   bool progressed = false;
-  for (Pipe* pipe : open_pipes_) progressed |= pipe->sends ? advance_send(*pipe) : advance_receive(*pipe);
+  for (Pipe* pipe : open_pipes_) {
+    progressed |= pipe->sends ? !pipe->queue.empty() && advance_send(*pipe) : advance_receive(*pipe);
+  }
   if (unfinished_ == 0) wake_peers();
   return unfinished_ == 0 ? Progress::done : progressed ? Progress::some : Progress::none;
 }
@@ -246,7 +291,10 @@ void Transfers::describe(Stall& stall) {
   for (Pipe* pipe : open_pipes_) {
     const bool receiving = !pipe->sends && pipe->phase == Pipe::Phase::data;
     if (pipe->sent < pipe->queue.size() || receiving || (!pipe->sends && receives_from_[pipe->peer] != 0)) {
+      const std::optional<int> foreign = stall.foreign;
       pipe->loaded.execution.describe(stall);
+      // A short transfer that came since the last look has another stamp than an envelope, yet is of this call.
+      if (!pipe->sends && !receiving && peek_short(*pipe)) stall.foreign = foreign;
     } else if (!pipe->sends && receives_from_any_ != 0) {
       stall.any_of.push_back(pipe->peer);
     }

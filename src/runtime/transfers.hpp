@@ -1,7 +1,8 @@
-// Sends and receives between pairs of ranks, all advancing together. Each is two runs of the proved send_recv kernel:
-// an envelope that says what is coming, then the data unless the envelope holds it.
+// Sends and receives between pairs of ranks, all advancing together. Each runs the proved send_recv kernel for its
+// data, and before that for its envelope unless it is short.
 #pragma once
 
+#include "runtime/envelope.hpp"
 #include "runtime/execution.hpp"
 
 namespace interlock::runtime {
@@ -30,16 +31,6 @@ class Transfers final : public Task {
   void describe(Stall& stall) override;
 
  private:
-  struct Envelope {
-    std::uint64_t count = 0;
-    std::int32_t tag = 0;
-    DataType type = DataType::uint8;
-    std::uint8_t padding[3] = {};
-    std::byte data[32] = {};  ///< As much as still fits in the first cache line of a FIFO slot.
-
-    std::size_t bytes() const { return count * size_of(type); }
-    bool holds_data() const { return bytes() <= sizeof data; }
-  };
   struct Posted {
     Posted(const Transfer& posted, TransferGroup& owner) : transfer(posted), group(&owner) {}
     Transfer transfer;
@@ -54,11 +45,16 @@ class Transfers final : public Task {
   struct Pipe;
 
   Pipe& pipe(bool sends, int peer);
+  std::unique_ptr<Pipe> open_pipe(bool sends, int peer);
+  bool try_send(Pipe& pipe, const Transfer& transfer, bool& progressed);
   bool advance_send(Pipe& pipe);
   bool advance_receive(Pipe& pipe);
   bool advance_pipe(Pipe& pipe, bool& progressed);
   void begin_envelope(Pipe& pipe);
   void begin_data(Pipe& pipe, void* data);
+  std::optional<Envelope> peek_short(const Pipe& pipe) const;
+  bool open_envelope(Pipe& pipe, bool& progressed);
+  std::byte* find_place(Pipe& pipe);
   bool expects_from(int peer) const;
   std::optional<Posted> take_receive(int peer, const Envelope& envelope);
   void accept(const Posted& receive, int peer, const Envelope& envelope) const;

@@ -1,6 +1,7 @@
 #include "runtime/uneven.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "runtime/arguments.hpp"
 #include "support/error.hpp"
@@ -11,8 +12,9 @@ namespace {
 constexpr std::string_view kUnevenName = "uneven all_to_all";
 
 /// How far into a buffer its splits reach.
-std::size_t reach_of(const void* buffer, std::span<const std::size_t> counts, std::span<const std::size_t> offsets,
-                     DataType type, int ranks, std::string_view side) {
+[[gnu::always_inline]] inline std::size_t reach_of(const void* buffer, std::span<const std::size_t> counts,
+                                                   std::span<const std::size_t> offsets, DataType type, int ranks,
+                                                   std::string_view side) {
   if (std::ssize(counts) != ranks || std::ssize(offsets) != ranks) {
     reject("{}: the {} has {} counts and {} offsets, but there are {} ranks", kUnevenName, side, counts.size(),
            offsets.size(), ranks);
@@ -36,17 +38,18 @@ void UnevenExchange::assign(const UnevenAllToAll& call, int rank, int ranks) {
   const std::size_t output_bytes =
       reach_of(call.output, call.output_counts, call.output_offsets, call.type, ranks, "output");
   overlaps_ = overlap(call.input, input_bytes, call.output, output_bytes);
-  transfers_.clear();
+  transfers_.resize(2 * static_cast<std::size_t>(ranks));
+  Transfer* next = transfers_.data();
   const auto add = [&](bool sends, const void* buffer, std::size_t offset, std::size_t count, int peer) {
     auto* data =
         count == 0 ? nullptr : static_cast<std::byte*>(const_cast<void*>(buffer)) + offset * size_of(call.type);
-    transfers_.push_back({sends, data, count, call.type, peer});
+    *next++ = {sends, data, count, call.type, peer};
   };
   // Peers are served first, and this rank's own share is copied while theirs travel.
   for (int step = 1; step <= ranks; ++step) {
     const int from = rank - step + (rank < step ? ranks : 0), to = rank + step - (rank + step < ranks ? 0 : ranks);
-    add(false, call.output, call.output_offsets[from], call.output_counts[from], from);
     add(true, call.input, call.input_offsets[to], call.input_counts[to], to);
+    add(false, call.output, call.output_offsets[from], call.output_counts[from], from);
   }
 }
 
@@ -63,7 +66,13 @@ void UnevenExchange::post(Transfers& transfers, TransferGroup& group) {
       next = std::copy_n(data, bytes_of(transfer), next);
     }
   }
-  for (const Transfer& transfer : transfers_) transfers.post(transfer, group);
+  const Transfer &own_input = transfers_.end()[-2], &own_output = transfers_.back();
+  // An own share whose counts differ is posted like any other, to be reported like any other.
+  const bool agrees = own_input.count == own_output.count;
+  for (const Transfer& transfer : std::span(transfers_).first(transfers_.size() - (agrees ? 2 : 0))) {
+    transfers.post(transfer, group);
+  }
+  if (agrees && own_input.count != 0) std::memcpy(own_output.data, own_input.data, bytes_of(own_input));
 }
 
 }  // namespace interlock::runtime

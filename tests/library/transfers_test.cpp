@@ -76,6 +76,29 @@ TEST(Transfers, OfOneTagArriveInOrder) {
   });
 }
 
+TEST(Transfers, KeepTheirTagAndTypeOnBothSidesOfTheShortLimit) {
+  with_members(2, [](Member& member) {
+    Communicator communicator = member.join();
+    constexpr int tags[] = {0, -1, 7, std::numeric_limits<int>::min(), std::numeric_limits<int>::max()};
+    for (const DataType type : {DataType::int8, DataType::bfloat16, DataType::uint32, DataType::float64}) {
+      const std::size_t limit = 1024 / size_of(type);
+      const std::size_t counts[] = {limit, limit + 1, 0, limit - 1, 4 * limit};
+      std::vector<Bytes> messages(std::size(counts));
+      std::vector<Transfer> group;
+      for (std::size_t index = 0; index < messages.size(); ++index) {
+        const std::size_t bytes = counts[index] * size_of(type);
+        messages[index] = member.rank == 0 ? message_bytes(index, bytes) : Bytes(bytes);
+        group.push_back({member.rank == 0, messages[index].data(), counts[index], type, 1 - member.rank, tags[index]});
+      }
+      if (member.rank == 1) std::reverse(group.begin(), group.end());
+      for (const Transfer& transfer : group) communicator.run(std::span(&transfer, 1));
+      for (std::size_t index = 0; index < messages.size(); ++index) {
+        EXPECT_TRUE(messages[index] == message_bytes(index, messages[index].size())) << name_of(type) << ' ' << index;
+      }
+    }
+  });
+}
+
 TEST(Transfers, AreMatchedByTagInAnyOrder) {
   with_members(2, [](Member& member) {
     Communicator communicator = member.join();

@@ -77,12 +77,26 @@ TEST_F(TracedJob, HasEveryLaunchWithSourceLinesBytesAndAnArrowForEachMessage) {
 
 TEST_F(TracedJob, PairsSendsWithReceives) {
   run(3, [](Communicator& communicator) {
-    int values[100] = {};
-    for (int i = 0; i < 2 && communicator.rank() == 2; ++i) communicator.send(values, 100, DataType::int32, 1);
-    for (int i = 0; i < 2 && communicator.rank() == 1; ++i) communicator.recv(values, 100, DataType::int32, 2);
+    int values[1000] = {};
+    for (const std::size_t count : {100, 1000, 100}) {
+      if (communicator.rank() == 2) communicator.send(values, count, DataType::int32, 1);
+      if (communicator.rank() == 1) communicator.recv(values, count, DataType::int32, 2);
+    }
   });
-  EXPECT_EQ(events("f", "message").size(), 4U);  // Each has an envelope, and then its data.
+  EXPECT_EQ(events("f", "message").size(), 4U);  // The long one has an envelope before its data.
   EXPECT_THAT(text("summary.txt"), HasSubstr("no events from rank 0"));
+}
+
+TEST_F(TracedJob, KeepsTheWaitForAShortSend) {
+  run(2, [](Communicator& communicator) {
+    int value = 0;
+    const std::array ask{Transfer::recv(&value, 1, DataType::int32, 1), Transfer::send(nullptr, 0, DataType::int32, 1)};
+    if (communicator.rank() == 0) return communicator.run(ask);
+    communicator.recv(nullptr, 0, DataType::int32, 0);
+    std::this_thread::sleep_for(milliseconds(150));
+    communicator.send(&value, 1, DataType::int32, 0);
+  });
+  EXPECT_THAT(text("trace.json"), HasSubstr("wait for a message from rank 1"));
 }
 
 TEST_F(TracedJob, NamesTheRankThatWasDelayed) {
