@@ -23,7 +23,8 @@ class StoreChooser {
   void sent(std::size_t bytes, std::int64_t time_ns) {
     if (is_timed()) ns_per_byte_[streams() ? 1 : 0] = static_cast<float>(time_ns) / static_cast<float>(bytes);
     if (until_trial_-- != kOtherWay) return;
-    const bool better = ns_per_byte_[0] > ns_per_byte_[1] + kUnseenNsPerByte;
+    const float unseen_ns_per_byte = kUnseenNsPerByte + kUnseenNs / static_cast<float>(bytes);
+    const bool better = ns_per_byte_[0] > ns_per_byte_[1] + unseen_ns_per_byte;
     // A change may be noise, so it is soon tried again.
     interval_ = better != streams_ ? kFirstInterval : std::min(2 * interval_, kLastInterval);
     until_trial_ = interval_;
@@ -35,7 +36,8 @@ class StoreChooser {
   static constexpr int kFirstInterval = 4;
   static constexpr int kLastInterval = 128;
   /// What streaming costs after the sender's clock has stopped: the stores drain, and the receiver reads from memory.
-  static constexpr float kUnseenNsPerByte = 0.22F;
+  static constexpr float kUnseenNs = 400;
+  static constexpr float kUnseenNsPerByte = 0.05F;
 
   bool streams_ = false;
   int interval_ = kFirstInterval;
