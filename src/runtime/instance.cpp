@@ -12,7 +12,6 @@
 namespace interlock::runtime {
 namespace {
 
-constexpr int kShortSlots = 32;
 constexpr int kGreetingSlots = 8;
 
 struct FifoBudget {

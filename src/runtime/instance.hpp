@@ -6,11 +6,13 @@
 #include "report/tracing.hpp"
 #include "runtime/fabric.hpp"
 #include "runtime/schedule.hpp"
+#include "support/sizes.hpp"
 
 namespace interlock::runtime {
 
 /// Short messages have a deep FIFO of their own, so that credit seldom has to travel.
-constexpr std::size_t kShortCapacity = 1024;
+constexpr std::size_t kShortCapacity = kKiB;
+constexpr int kShortSlots = 32;
 
 struct InstanceOptions {
   std::uint64_t key = 0;  ///< Names it among the communicator's instances, alike on all ranks.

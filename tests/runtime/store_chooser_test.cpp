@@ -5,7 +5,7 @@
 namespace interlock::runtime {
 namespace {
 
-/// How many of 1,000 messages of 1,000 bytes are streamed, at these costs.
+/// How many of 1,000 messages of this size are streamed, at these costs.
 int streamed_of_1000(StoreChooser& chooser, std::size_t bytes, std::int64_t plain_ns, std::int64_t streamed_ns) {
   int streamed = 0;
   for (int message = 0; message < 1000; ++message) {
@@ -16,6 +16,13 @@ int streamed_of_1000(StoreChooser& chooser, std::size_t bytes, std::int64_t plai
 }
 
 TEST(StoreChooser, FollowsTheDistanceBetweenCores) {
+  StoreChooser chooser;
+  EXPECT_LT(streamed_of_1000(chooser, 1000, 130, 40), 20);
+  EXPECT_GT(streamed_of_1000(chooser, 1000, 550, 40), 850);
+  EXPECT_LT(streamed_of_1000(chooser, 1000, 130, 40), 150);
+}
+
+TEST(StoreChooser, FollowsASmallerDifferenceForLongMessages) {
   StoreChooser chooser;
   EXPECT_LT(streamed_of_1000(chooser, 131072, 10500, 6200), 20);
   EXPECT_GT(streamed_of_1000(chooser, 131072, 20000, 6200), 850);
