@@ -25,6 +25,8 @@ class FabricDriver final : public Driver {
     const BlockedSignals for_the_providers_threads;
     const FabricInfo offers = find_fabrics();
     if (offers && is_addressed_by_ip(*offers)) {
+      // In libfabric 1.17 this pair can crash as it closes a broken connection. `net` is its successor.
+      if (std::strcmp(offers->fabric_attr->prov_name, "tcp;ofi_rxm") == 0 && find_fabrics("net")) provider_ = "net";
       for (const Interface& interface : rail_interfaces()) open_on_interface(interface);
     } else if (offers) {
       open_every_domain(*offers);
